@@ -1,0 +1,1 @@
+"""The fence and its rules as data that an auditor can read."""

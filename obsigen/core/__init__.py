@@ -1,0 +1,1 @@
+"""The device core: no network and no printing."""

@@ -1,0 +1,1 @@
+"""Shares, and the paths and rules inside them."""

@@ -1,0 +1,90 @@
+"""A path proven to lie inside a share, and the only way to open one."""
+
+import errno
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+
+from obsigen.core.folders.share import Share
+
+_DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+# O_PATH passes through a directory that may be entered but not listed.
+_PASSAGE = _DIRECTORY | getattr(os, "O_PATH", 0)
+_RAW_BYTE = re.compile("[\udc80-\udcff]")
+
+
+def shown_name(name: str) -> str:
+    """A name as JSON can carry it: a byte that is not UTF-8 becomes %XX. The resolver reads it back."""
+    return name if name.isascii() else _RAW_BYTE.sub(lambda byte: f"%{ord(byte[0]) - 0xDC00:02X}", name)
+
+
+def is_within(path: str, directory: str) -> bool:
+    """Whether one normalised absolute path is, or lies in, another."""
+    return path == directory or path.startswith(directory.rstrip("/") + "/")
+
+
+def open_real_directory(names: Iterable[str]) -> int:
+    """Open a directory from `/`, name by name. A link on the way is an error and is never followed."""
+    *passages, last = names
+    descriptor = os.open("/", _PASSAGE)
+    try:
+        for name in passages:
+            descriptor, previous = os.open(name, _PASSAGE, dir_fd=descriptor), descriptor
+            os.close(previous)
+        return os.open(last, _DIRECTORY, dir_fd=descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@dataclass(frozen=True, slots=True)
+class SharedPath:
+    """`parts` lead down from the share, spelled as on disk, with no link before the last."""
+
+    share: Share
+    parts: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        if any(part in ("", ".", "..") or "/" in part for part in self.parts):
+            raise ValueError("not a plain file name")
+
+    @property
+    def shown(self) -> str:
+        return shown_name("/".join((self.share.name, *self.parts)))
+
+    @property
+    def absolute(self) -> str:
+        """Where the bytes are. For comparing and naming; open through a descriptor."""
+        return "/".join((self.share.root, *self.parts))
+
+    @property
+    def seen(self) -> str:
+        """Where a command sees it. Differs from `absolute` only in an isolated turn."""
+        return "/".join((self.share.path, *self.parts))
+
+    @property
+    def name(self) -> str:
+        return self.parts[-1] if self.parts else self.share.name
+
+    @property
+    def parent(self) -> "SharedPath":
+        return SharedPath(self.share, self.parts[:-1])
+
+    def child(self, name: str) -> "SharedPath":
+        return SharedPath(self.share, (*self.parts, name))
+
+    @contextmanager
+    def open_directory(self) -> Iterator[int]:
+        # From `/`, since a share inside another share can itself be swapped for a link.
+        descriptor = open_real_directory(self.absolute.split("/")[1:])
+        try:
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+    def open_parent(self) -> AbstractContextManager[int]:
+        """The directory that holds this path. A share's own folder has none that we may open."""
+        if not self.parts:
+            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
+        return self.parent.open_directory()

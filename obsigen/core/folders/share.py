@@ -1,0 +1,88 @@
+"""A folder that the user has shared, with its options."""
+
+import os
+from enum import StrEnum
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+
+class Network(StrEnum):
+    """From least to most."""
+
+    OFF = "off"
+    LOCALHOST = "localhost"
+    ON = "on"
+
+    @property
+    def reach(self) -> int:
+        return list(Network).index(self)
+
+
+class Asking(StrEnum):
+    """From most questions to fewest."""
+
+    ALWAYS = "always"
+    RISKY = "risky"
+    OUTSIDE = "outside"
+
+    @property
+    def leniency(self) -> int:
+        return list(Asking).index(self)
+
+
+class Share(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    name: str
+    path: str
+    """The real path, at which tools and commands see the folder."""
+    network: Network = Network.LOCALHOST
+    ask: Asking = Asking.RISKY
+    read_only: bool = False
+    isolated: bool = False
+    verify: str | None = None
+    protect: tuple[str, ...] = ()
+    hide: tuple[str, ...] = ()
+    allow: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()
+    see: tuple[str, ...] = ()
+    tools: tuple[str, ...] | None = None
+    """The tools allowed in this folder; None allows all."""
+    backing: str | None = Field(default=None, exclude=True)
+    """An isolated turn's disposable copy, which stands in for `path`."""
+
+    @field_validator("path")
+    @classmethod
+    def _is_absolute(cls, path: str) -> str:
+        if not os.path.isabs(path) or os.path.normpath(path) != path or path == "/" or "\0" in path:
+            raise ValueError("must be the full path of a folder")
+        return path
+
+    @property
+    def root(self) -> str:
+        """Where the folder's bytes are."""
+        return self.backing or self.path
+
+    def allows(self, tool: str) -> bool:
+        return self.tools is None or tool in self.tools
+
+    def tightened_by(self, later: "Share") -> Self:
+        """The stricter of the two in every option."""
+        tools = self.tools if later.tools is None else tuple(filter(self.allows, later.tools))
+        return self.model_copy(
+            update={
+                "name": later.name,
+                "network": min(self.network, later.network, key=lambda network: network.reach),
+                "ask": min(self.ask, later.ask, key=lambda ask: ask.leniency),
+                "read_only": self.read_only or later.read_only,
+                "isolated": self.isolated or later.isolated,
+                "verify": later.verify or self.verify,
+                "protect": tuple(dict.fromkeys(self.protect + later.protect)),
+                "hide": tuple(dict.fromkeys(self.hide + later.hide)),
+                "allow": tuple(prefix for prefix in self.allow if prefix in later.allow),
+                "env": tuple(name for name in self.env if name in later.env),
+                "see": tuple(place for place in self.see if place in later.see),
+                "tools": tools,
+            }
+        )

@@ -1,0 +1,1 @@
+"""What people and tenants talk to."""

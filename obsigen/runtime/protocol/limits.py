@@ -1,0 +1,10 @@
+"""What one peer may ask of the device at a time. docs/protocol.md states these."""
+
+MAX_MESSAGE_BYTES = 32 * 1024**2
+MAX_NESTING = 64
+MAX_CALLS_IN_FLIGHT = 256
+MAX_BYTES_IN_FLIGHT = 128 * 1024**2
+MAX_COMMANDS_AT_ONCE = 32
+MAX_OPEN_TURNS = 64
+MAX_NAME_LENGTH = 128
+IMPLICIT_TURN_IDLE_SECONDS = 120

@@ -1,0 +1,1 @@
+"""The tools, and the one road that every call takes."""

@@ -1,0 +1,42 @@
+"""Fixtures for every test: a scratch home, a folder, and a real Runtime that shares it."""
+
+import os
+
+import pytest
+
+from tests.support.device import Device, run_cli
+
+_DESKTOP = ("DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS", "SSH_AUTH_SOCK")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """No test sees the real home, desktop, keychain or proxy."""
+    scratch = tmp_path.resolve() / "home"
+    scratch.mkdir()
+    for name in list(os.environ):
+        if name in _DESKTOP or name.startswith("XDG_") or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(scratch))
+    monkeypatch.setenv("OBSIGEN_HOME", str(scratch / ".obsigen"))
+    return scratch
+
+
+@pytest.fixture
+def folder(home):
+    path = home / "S"
+    path.mkdir()
+    return path
+
+
+@pytest.fixture
+def cli():
+    """`cli("status", "--json")` runs the real program; pass `status=` when it should not exit 0."""
+    return run_cli
+
+
+@pytest.fixture
+def device(folder):
+    run_cli("share", folder, "--ask", "outside")
+    with Device() as running:
+        yield running
