@@ -1,0 +1,116 @@
+"""What other commands can learn of the login and the link, without the keychain or the network."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from obsigen.core.errors import Problem
+from obsigen.core.places import state_dir
+from obsigen.core.settings import load_settings
+from obsigen.core.storage import locked, try_lock
+from obsigen.core.stored import Stored, load, save
+
+TokenPlace = Literal["keychain", "file"]
+
+
+class Login(Stored):
+    """Says where the token and key are, and for which tenant. It holds no secret."""
+
+    id: str = Field(pattern=r"^[0-9a-f]{16}$")
+    tenant: str
+    place: TokenPlace
+
+
+class LinkStatus(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    tenant: str | None
+    logged_in: bool
+    token_place: TokenPlace | None
+    running: bool
+    online: bool
+    detail: str | None  # why the link is offline, or that the login was revoked
+
+
+class _LinkState(Stored):
+    online: bool = False
+    revoked: bool = False
+    detail: str | None = None
+
+
+def link_status() -> LinkStatus:
+    login = load_login()
+    running = is_running()
+    state = _load_state()
+    return LinkStatus(
+        tenant=login.tenant if login else load_settings().tenant_url,
+        logged_in=login is not None,
+        token_place=login.place if login else None,
+        running=running,
+        online=running and state.online,
+        detail=state.detail if running or (state.revoked and not login) else None,
+    )
+
+
+def login_file() -> Path:
+    return state_dir() / "login.json"
+
+
+def load_login() -> Login | None:
+    return load(login_file(), Login)
+
+
+def note_state(*, online: bool = False, revoked: bool = False, detail: str | None = None) -> None:
+    state = _LinkState(online=online, revoked=revoked, detail=detail)
+    with suppress(OSError):  # a full disk must not take the link down
+        save(state_dir() / "link.json", state, durable=False)
+
+
+def is_running() -> bool:
+    with _looking():
+        descriptor = try_lock(state_dir() / "run.lock")
+        if descriptor is not None:
+            os.close(descriptor)
+    return descriptor is None
+
+
+def wait_until_stopped(timeout_s: float) -> None:
+    deadline = time.monotonic() + timeout_s
+    while is_running() and time.monotonic() < deadline:
+        time.sleep(0.05)
+
+
+@contextmanager
+def only_run() -> Iterator[None]:
+    """Be this device's one `run`. The lock goes with the process, however that ends."""
+    with _looking():
+        descriptor = try_lock(state_dir() / "run.lock")
+        if descriptor is None:
+            raise Problem(
+                "Obsigen Runtime is already running on this device. "
+                "Use that one, or stop it with Ctrl-C in its terminal."
+            )
+        note_state(detail="Connecting.")
+    try:
+        yield
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def _looking() -> Iterator[None]:
+    """Looking at the lock takes it for a moment, which another looker must not mistake for a `run`."""
+    with locked(state_dir() / "run-check.lock"):
+        yield
+
+
+def _load_state() -> _LinkState:
+    try:
+        return load(state_dir() / "link.json", _LinkState) or _LinkState()
+    except Problem as damage:  # only a note, which the next `run` writes anew
+        return _LinkState(detail=damage.message)
