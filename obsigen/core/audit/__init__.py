@@ -1,0 +1,1 @@
+"""The log. This module imports nothing, because every command starts by pruning."""

@@ -1,0 +1,97 @@
+"""Removing entries older than seven days, in a way that `audit` can tell from tampering."""
+
+import os
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from obsigen.core.audit.head import day_files, head_path, locked_head, read_head, write_head
+
+KEEP_SECONDS = 7 * 24 * 3600
+
+
+class _Cut(NamedTuple):
+    """Everything up to `offset` in `file` goes; `n` is the last entry to go."""
+
+    file: Path
+    offset: int
+    n: int
+
+
+def prune_log() -> None:
+    """Drop expired entries. When none is due this reads one small file."""
+    now = time.time()
+    try:
+        if not head_path().exists() and not day_files():
+            return
+        with locked_head() as fd:
+            head = read_head(fd)
+            if head is None or 0 < head.oldest < now - KEEP_SECONDS:
+                _prune(fd, now)
+    except OSError:
+        # A full disk must not stop `undo` or `pause`; the next command tries again.
+        return
+
+
+def _prune(fd: int, now: float) -> None:
+    from obsigen.core.audit.chain import current_head
+
+    head = current_head(fd)
+    files = day_files()
+    cut, oldest = _find_cut(files, now)
+    if cut is not None:
+        # The head gives up the entries first, so a crash here leaves extra ones, never a gap.
+        head = head._replace(first=max(head.first, cut.n + 1))
+        write_head(fd, head)
+        for path in files[: files.index(cut.file)]:
+            path.unlink()
+        _drop_start(cut.file, cut.offset)
+        if cut.file.name == head.file:
+            head = head._replace(size=head.size - cut.offset)
+    write_head(fd, head._replace(oldest=oldest))
+
+
+def _find_cut(files: list[Path], now: float) -> tuple[_Cut | None, float]:
+    """Where the expired entries end, and the time of the next one to expire.
+
+    Only a run at the start goes, so one entry dated by a wrong clock cannot take the rest with
+    it. An entry dated in the future neither expires nor holds up those after it.
+    """
+    from obsigen.core.audit.lines import parse
+
+    cut, future = None, 0.0
+    for path in files:
+        offset = 0
+        with path.open("rb") as file:
+            for raw in file:
+                offset += len(raw)
+                line = parse(raw)
+                # An altered line proves no age: backdating must not get an entry pruned.
+                if line is None or not line.intact:
+                    continue
+                at = line.at.timestamp()
+                if at < now - KEEP_SECONDS:
+                    cut, future = _Cut(path, offset, line.n), 0.0
+                elif at <= now:
+                    return cut, at
+                else:
+                    future = future or at
+    return cut, future
+
+
+def _drop_start(path: Path, offset: int) -> None:
+    if path.stat().st_size <= offset:
+        path.unlink()
+        return
+    partial = path.with_name("pruning")
+    try:
+        fd = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        with open(fd, "wb") as rest, path.open("rb") as source:
+            source.seek(offset)
+            while chunk := source.read(1 << 20):
+                rest.write(chunk)
+            rest.flush()
+            os.fsync(fd)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

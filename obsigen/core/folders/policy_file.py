@@ -1,0 +1,120 @@
+"""Where the administrator's policy is, what it may say, and when it is believed."""
+
+import codecs
+import os
+import stat
+import sys
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, StrictBool, StringConstraints, ValidationError
+
+from obsigen.core.folders.share import Asking, Network
+from obsigen.core.stored import Stored, first_fault
+
+# Fixed, not from platformdirs: XDG_CONFIG_DIRS would let a user move it.
+POLICY_FILE = Path(
+    "/Library/Application Support/Obsigen/policy.toml"
+    if sys.platform == "darwin"
+    else "/etc/obsigen/policy.toml"
+)
+MAX_POLICY_BYTES = 1024**2
+
+
+class BrokenPolicy(Exception):
+    """The message finishes the sentence "It can't be used: ..."."""
+
+
+def _full_path(place: str) -> str:
+    if not (place == "~" or place.startswith(("/", "~/"))) or set(place) & set("\0*$"):
+        raise ValueError("must be a folder's path that starts with / or ~/, with no * or $")
+    return place
+
+
+def _web_address(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("https", "http") or not parts.hostname or parts.port == 0:
+        raise ValueError("must be an address such as https://agent.example.com")
+    return url.rstrip("/")
+
+
+_Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+_Place = Annotated[_Text, AfterValidator(_full_path)]
+_ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+
+
+class PolicyRules(Stored):
+    """Each default sets no limit. An unknown key is an error, since it may be a mistyped limit."""
+
+    tenant: Annotated[_Text, AfterValidator(_web_address)] | None = None
+    network: Annotated[Network, _ANY_CASE] = Network.ON
+    ask: Annotated[Asking, _ANY_CASE] = Asking.OUTSIDE
+    allow: tuple[_Text, ...] | None = None
+    outside_fence: StrictBool = True
+    share_under: tuple[_Place, ...] | None = None
+    never_share: tuple[_Place, ...] = ()
+    read_only: StrictBool = False
+    isolated: StrictBool = False
+    protect: tuple[_Text, ...] = ()
+    hide: tuple[_Text, ...] = ()
+
+
+def read_rules(path: Path) -> PolicyRules | None:
+    """None only when there is certainly no policy."""
+    try:
+        if not _exists(path.parent):
+            return None
+        # Checked even with no file in it: whoever can write the directory can delete the policy.
+        _require_root_only(path.parent)
+        if not _exists(path):
+            return None
+        _require_root_only(path)
+        if not path.is_file():
+            raise BrokenPolicy("it is not a file")
+        with path.open("rb") as file:
+            data = file.read(MAX_POLICY_BYTES + 1)
+    except OSError as error:
+        raise BrokenPolicy(f"it can't be read ({error.strerror})") from None
+    if len(data) > MAX_POLICY_BYTES:
+        raise BrokenPolicy("it is larger than 1 MiB")
+    return parse_rules(data)
+
+
+def parse_rules(data: bytes) -> PolicyRules:
+    import tomllib
+
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if wide else "utf-8-sig")
+        document = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+        rules = PolicyRules.model_validate(document)
+    except UnicodeDecodeError:
+        raise BrokenPolicy("it is not saved as UTF-8") from None
+    except ValidationError as error:
+        fault = first_fault(error).replace("Extra inputs are not permitted", "there is no such setting")
+        raise BrokenPolicy(fault.replace("a valid tuple", 'a list, such as ["..."]')) from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise BrokenPolicy(f"it is not valid TOML ({error})") from None
+    if rules.version > PolicyRules().version:
+        raise BrokenPolicy(f"version {rules.version} needs a newer Obsigen Runtime")
+    return rules
+
+
+def _exists(path: Path) -> bool:
+    """Unlike `Path.exists`, a dangling link counts and "permission denied" is an error."""
+    try:
+        path.lstat()
+    except FileNotFoundError:
+        return False
+    return True
+
+
+def _require_root_only(path: Path) -> None:
+    real = Path(os.path.realpath(path))
+    for part in dict.fromkeys((path, *path.parents, real, *real.parents)):
+        info = part.stat()
+        # In a sticky directory, such as the Nix store, users cannot replace root's entries.
+        sticky = part not in (path, real) and info.st_mode & stat.S_ISVTX
+        if info.st_uid != 0 or (info.st_mode & 0o022 and not sticky):
+            raise BrokenPolicy(f"{part} must belong to root and be writable by root alone")

@@ -1,0 +1,106 @@
+"""The disposable copies that isolated turns work in."""
+
+import hashlib
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from obsigen.core.audit.retention import KEEP_SECONDS
+from obsigen.core.errors import Code, Refusal
+from obsigen.core.places import state_dir
+from obsigen.core.storage import locked
+
+if TYPE_CHECKING:
+    from obsigen.core.cancel import Cancel
+    from obsigen.core.folders.share import Share
+
+# Each is as large as its folder, and a tenant can start turns without end.
+MAX_WAITING_TURNS = 20
+_DROPPED = ".dropped-"
+
+
+def isolate(turn_id: str, share: "Share", cancel: "Cancel") -> "Share":
+    """The share, backed by this turn's copy. The copy is made on first use and outlasts restarts."""
+    copy = _copies_dir() / turn_id / hashlib.sha256(os.fsencode(share.path)).hexdigest()[:16]
+    if not copy.is_dir():
+        try:
+            _make_copy(share, copy, cancel)
+        except OSError as error:
+            if not os.path.isdir(share.path):
+                # An unplugged drive must not stop work in other shares. The resolver names it.
+                return share.model_copy(update={"backing": str(copy)})
+            raise Refusal(
+                Code.NO_SPACE,
+                f'"{share.name}" is isolated, and its copy could not be made ({error.strerror}). '
+                "Ask the user to free disk space, or to apply or discard earlier turns.",
+            ) from None
+    return share.model_copy(update={"backing": str(copy)})
+
+
+def waiting_turns() -> list[str]:
+    """The ids of the turns that have a copy, newest first."""
+    made = {}
+    with suppress(FileNotFoundError), os.scandir(_copies_dir()) as entries:
+        for entry in entries:
+            with suppress(FileNotFoundError):
+                if not entry.name.startswith(_DROPPED):
+                    made[entry.name] = entry.stat().st_mtime
+    return sorted(made, key=made.__getitem__, reverse=True)
+
+
+def drop_copies(turn_id: str) -> None:
+    """Remove a turn's copies, if it has any. They are gone at once, however long deleting takes."""
+    dropped = _copies_dir() / f"{_DROPPED}{os.urandom(8).hex()}"
+    try:
+        (_copies_dir() / turn_id).rename(dropped)
+    except FileNotFoundError:
+        return
+    _remove(dropped)
+
+
+def prune_isolated() -> None:
+    """Drop copies older than seven days, and what an interrupted removal left."""
+    with suppress(OSError), os.scandir(_copies_dir()) as entries:
+        for entry in entries:
+            if entry.name.startswith(_DROPPED):
+                _remove(Path(entry))
+            elif entry.stat().st_mtime < time.time() - KEEP_SECONDS:
+                drop_copies(entry.name)
+
+
+def _copies_dir() -> Path:
+    return state_dir() / "isolated"
+
+
+def _make_copy(share: "Share", copy: Path, cancel: "Cancel") -> None:
+    from obsigen.core.settings import load_settings
+    from obsigen.core.turns.isolation_copying import copy_share
+    from obsigen.core.turns.isolation_removal import remove_tree
+
+    if not copy.parent.exists() and len(waiting_turns()) >= MAX_WAITING_TURNS:
+        raise Refusal(
+            Code.NO_SPACE,
+            f"{MAX_WAITING_TURNS} isolated turns are waiting for the user. Ask them to run "
+            "`obsigen-runtime apply` or `obsigen-runtime discard`.",
+        )
+    _copies_dir().mkdir(0o700, exist_ok=True)
+    with locked(copy.with_suffix(".lock")):
+        if copy.is_dir():
+            return
+        draft = copy.with_suffix(".draft")
+        remove_tree(draft)
+        try:
+            copy_share(share.model_copy(update={"backing": None}), load_settings().shares, draft, cancel)
+            draft.rename(copy)
+        finally:
+            remove_tree(draft)
+
+
+def _remove(directory: Path) -> None:
+    from obsigen.core.turns.isolation_removal import remove_tree
+
+    # What cannot go now, such as a tree that another command is removing too, is pruned later.
+    with suppress(OSError):
+        remove_tree(directory)
