@@ -1,0 +1,1 @@
+"""Consent: what a command is, whether to ask about it, and in which words."""

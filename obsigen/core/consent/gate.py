@@ -1,0 +1,133 @@
+"""Decides, with no I/O, whether a command or a write is allowed, asked about or refused."""
+
+import hashlib
+import json
+import posixpath
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from obsigen.core.consent.classes import Command, Risk
+from obsigen.core.consent.prefixes import is_allowed
+from obsigen.core.errors import Code, Refusal
+from obsigen.core.folders.paths import SharedPath
+from obsigen.core.folders.resolver import locate
+from obsigen.core.folders.rules import autorun_by, protected_by
+from obsigen.core.folders.share import Asking, Network, Share
+
+
+class Reason(StrEnum):
+    ALWAYS = "always"
+    RISKY = "risky"
+    AUTORUN = "autorun"
+    FENCE_OFF = "fence_off"
+
+
+@dataclass(frozen=True, slots=True)
+class TurnTerms:
+    read_only: bool = False
+    paused: bool = False
+    approved: frozenset[tuple[str, str]] = frozenset()
+    """A share's name and an `approval_key`, for each command that the user let run in the fence."""
+
+
+@dataclass(frozen=True, slots=True)
+class Allow:
+    unlocks_autorun: bool = False
+    read_only: bool = False
+    """The command must run with the folders mounted read-only."""
+
+
+@dataclass(frozen=True, slots=True)
+class Ask:
+    reason: Reason
+    unlocks_autorun: bool = False
+    read_only: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Refuse:
+    refusal: Refusal
+
+
+Decision = Allow | Ask | Refuse
+
+
+def approval_key(command: Command, cwd: SharedPath | None, stdin: str | None) -> str:
+    """Stands for all that the dialog showed: the same line elsewhere, or fed otherwise, is another."""
+    shown = [command.line, cwd.parts if cwd else (), stdin or ""]
+    return hashlib.sha256(json.dumps(shown).encode()).hexdigest()
+
+
+def judge_command(
+    command: Command,
+    share: Share,
+    turn: TurnTerms,
+    *,
+    outside_fence: bool = False,
+    cwd: SharedPath | None = None,
+    stdin: str | None = None,
+    shares: Sequence[Share] = (),
+) -> Decision:
+    """`shares` are the turn's others, which a command can name by their paths."""
+    if turn.paused:
+        return _paused()
+    if outside_fence:
+        return _read_only(share, turn, "leave the fence") or Ask(Reason.FENCE_OFF)
+    if command.needs_outside and not (command.network_is_enough and share.network is Network.ON):
+        return _needs_outside(command, share)
+
+    read_only = command.risk is Risk.READ or share.read_only or turn.read_only
+    unlocks = not read_only and _changes_autorun(command, cwd.seen if cwd else share.path, (share, *shares))
+    if share.ask is Asking.ALWAYS:
+        return Ask(Reason.AUTORUN if unlocks else Reason.ALWAYS, unlocks, read_only)
+    if turn.approved and (share.name, approval_key(command, cwd, stdin)) in turn.approved:
+        return Allow(unlocks, read_only)
+    if unlocks:
+        return Ask(Reason.AUTORUN, unlocks_autorun=True)
+    if share.ask is Asking.OUTSIDE or command.risk <= Risk.APPEND or is_allowed(command, share.allow):
+        return Allow(read_only=read_only)
+    return Ask(Reason.RISKY, read_only=read_only)
+
+
+def judge_write(path: SharedPath, turn: TurnTerms) -> Decision:
+    if turn.paused:
+        return _paused()
+    if refused := _read_only(path.share, turn, f"change {path.shown}"):
+        return refused
+    if rule := protected_by(path):
+        message = f"{path.shown} can't be changed: {rule.reason}. Leave it, or ask the user to change it."
+        return Refuse(Refusal(Code.PROTECTED, message))
+    if autorun_by(path):
+        return Ask(Reason.AUTORUN, unlocks_autorun=True)
+    return Ask(Reason.ALWAYS) if path.share.ask is Asking.ALWAYS else Allow()
+
+
+def _changes_autorun(command: Command, cwd: str, shares: Sequence[Share]) -> bool:
+    named = (posixpath.normpath(posixpath.join(cwd, target)) for target in command.targets)
+    located = (locate("/" + path.lstrip("/"), shares) for path in named)
+    return command.changes_autorun or any(path and autorun_by(path) for path in located)
+
+
+def _paused() -> Refuse:
+    return Refuse(Refusal(Code.PAUSED, "The user has paused this device. Wait until they resume it."))
+
+
+def _read_only(share: Share, turn: TurnTerms, act: str) -> Refuse | None:
+    if share.read_only:
+        why = f'"{share.name}" is shared read-only. Ask the user to share it for writing.'
+    elif turn.read_only:
+        why = "this is a Plan turn, which changes nothing. Do it in a new turn."
+    else:
+        return None
+    return Refuse(Refusal(Code.READ_ONLY, f"Can't {act}: {why}"))
+
+
+def _needs_outside(command: Command, share: Share) -> Refuse:
+    message = (
+        f"`{command.needs_outside}` can't work in the fence, so nothing ran. "
+        "Send the command again with outside_fence: true, and the user will be asked."
+    )
+    if command.network_is_enough:
+        message += f' It would work in the fence if the user shared "{share.name}" with --network on.'
+    return Refuse(Refusal(Code.INVALID, message))

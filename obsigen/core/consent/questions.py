@@ -1,0 +1,134 @@
+"""The words of each question. All text in a `Question` is already safe to show."""
+
+import sys
+from dataclasses import dataclass
+
+from obsigen.core.consent.classes import Command, Risk
+from obsigen.core.consent.gate import Ask, Reason
+from obsigen.core.consent.handover import handover_line
+from obsigen.core.errors import Code, Refusal
+from obsigen.core.folders.paths import SharedPath
+from obsigen.core.folders.rules import autorun_by
+from obsigen.core.folders.share import Network, Share
+from obsigen.core.visible import count_text, size_text, visible
+
+MAX_SHOWN_CHARACTERS = 65_536
+LINE_END = "↵"
+_MAX_LABEL = 60
+_CLASS_IN_WORDS = {
+    Risk.READ: "It only reads.",
+    Risk.APPEND: "It creates files or adds to them.",
+    Risk.DELETE: "It can delete or overwrite files.",
+    Risk.EXECUTE: "It runs a program that can change files.",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    title: str
+    subject: str
+    """What is to be done. With `details`, it must be seen whole before a yes counts."""
+    details: tuple[str, ...] = ()
+    aside: str | None = None
+    """The tenant's own words for the step, which a dialog may cut off."""
+    yes: str = "Run"
+    handover: str | None = None
+    """What To terminal gives to the user; without it there is no such button."""
+
+
+def command_question(
+    command: Command,
+    share: Share,
+    ask: Ask,
+    *,
+    cwd: SharedPath | None = None,
+    stdin: str | None = None,
+    label: str | None = None,
+    coverage_gap: str | None = None,
+) -> Question:
+    if len(command.line) + len(stdin or "") > MAX_SHOWN_CHARACTERS:
+        raise too_long_to_show()
+    subject = [_shown_lines(command.line)]
+    if cwd and cwd.parts:
+        subject.append(f"In the subfolder: {_shown('/'.join(cwd.parts))}")
+    if stdin:
+        subject.append(f"With this input: {_shown_lines(stdin)}")
+    if ask.reason is Reason.FENCE_OFF:
+        title = f'Run outside the fence, in the "{visible(share.name)}" folder?'
+        details = [
+            "The fence is off: it can reach all your files, your keys and the network.",
+            "Undo covers only the shared folders.",
+        ]
+    else:
+        title = f'Run a command in the "{visible(share.name)}" folder?'
+        details = _fenced_details(command, share, ask)
+    if coverage_gap:
+        details.append(visible(coverage_gap))
+    handover = handover_line(command.line, cwd.seen if cwd else share.path, stdin)
+    return Question(title, "\n".join(subject), tuple(details), _aside(label), handover=handover)
+
+
+def write_question(path: SharedPath, ask: Ask, *, verb: str, label: str | None = None) -> Question:
+    rule = autorun_by(path) if ask.unlocks_autorun else None
+    details = (f"It can run by itself later, outside the fence: {visible(rule.reason)}.",) if rule else ()
+    title = f'{verb} this in the "{visible(path.share.name)}" folder?'
+    return Question(title, _shown(path.shown), details, _aside(label), yes=verb)
+
+
+def overwrite_question(path: SharedPath, added: int, removed: int, label: str | None = None) -> Question:
+    details = (
+        "It changed after the agent read it.",
+        f"Overwriting adds {count_text(added, 'line')} and removes {count_text(removed, 'line')}.",
+    )
+    title = f'Overwrite a file in the "{visible(path.share.name)}" folder?'
+    return Question(title, _shown(path.shown), details, _aside(label), yes="Overwrite")
+
+
+def undo_question(turn_name: str, change_count: int) -> Question:
+    details = (f"This reverses {count_text(change_count, 'change')}. Files that you changed since are kept.",)
+    return Question("Undo a turn?", _shown(turn_name), details, yes="Undo")
+
+
+def room_question(usage_bytes: int, cap_bytes: int) -> Question:
+    subject = f"The copies kept for undo take {size_text(usage_bytes)} of {size_text(cap_bytes)}."
+    details = ("Dropping the oldest turns makes room, but they can't be undone afterwards.",)
+    return Question("Drop the oldest turns?", subject, details, yes="Drop")
+
+
+def too_long_to_show() -> Refusal:
+    return Refusal(
+        Code.TOO_LARGE,
+        "The command and its input are too long for the user to read in a dialog, so nothing ran. "
+        "Write them to files in the folder, and send a short command.",
+    )
+
+
+def _fenced_details(command: Command, share: Share, ask: Ask) -> list[str]:
+    details = ["The command sees only the shared folders."]
+    if ask.read_only and command.risk > Risk.READ:
+        details.append("It runs a program, but can't change them.")
+    else:
+        details.append(_CLASS_IN_WORDS[command.risk])
+    if ask.unlocks_autorun:
+        details.append("It may change files that later run outside the fence, such as git hooks.")
+    if share.network is Network.ON:
+        details.append("The network is on: it can send files out.")
+    elif share.network is Network.LOCALHOST and sys.platform == "darwin":
+        details.append("It can reach servers on this computer.")
+    return details
+
+
+def _shown(text: str) -> str:
+    return visible(text, letters_too=True).replace(LINE_END, f"\\u{ord(LINE_END):04x}")
+
+
+def _shown_lines(text: str) -> str:
+    """Some desktops join lines, and `\\n` could be two characters of the command: so mark each end."""
+    return f"{LINE_END}\n".join(map(_shown, text.split("\n")))
+
+
+def _aside(label: str | None) -> str | None:
+    if not label:
+        return None
+    shown = _shown(label[: _MAX_LABEL + 1]).replace('"', "'")
+    return f'The agent says: "{shown[:_MAX_LABEL]}{"…" if len(shown) > _MAX_LABEL else ""}"'

@@ -1,0 +1,102 @@
+"""Asks in the Runtime's own terminal. That is /dev/tty: under `stdio` the standard streams are the wire."""
+
+import os
+import select
+import termios
+from contextlib import suppress
+
+from obsigen.core.cancel import Cancel
+from obsigen.runtime.dialogs.pages import Page, Press, Room
+from obsigen.runtime.dialogs.surface import Unavailable, Wait
+
+_WORDS = {
+    Press.RUN: ("r", "y", "yes"),
+    Press.SKIP: ("s", "n", "no"),
+    Press.TERMINAL: ("t", "terminal"),
+    Press.MORE: ("m", "more"),
+}
+_INDENT = "  | "
+_FRAME_ROWS = 6  # The title, the agent's label and the prompt, each of which may wrap.
+_NOTICE_S = 2.0
+_LOCAL_MODES = 3
+
+
+class Terminal:
+    name = "the Runtime's terminal"
+
+    def __init__(self) -> None:
+        try:
+            self._tty = os.open("/dev/tty", os.O_RDWR | os.O_NOCTTY | os.O_NONBLOCK)
+        except OSError as error:
+            raise Unavailable from error
+        if not self._is_ours():
+            self.close()
+            raise Unavailable
+        columns, rows = os.get_terminal_size(self._tty)
+        self.room = Room(max(20, (columns or 80) - len(_INDENT)), max(4, (rows or 24) - _FRAME_ROWS))
+
+    def _is_ours(self) -> bool:
+        """Not while we run in the background, or under a full-screen program that reads the keys."""
+        try:
+            by_lines = termios.tcgetattr(self._tty)[_LOCAL_MODES] & termios.ICANON
+            return bool(by_lines) and os.tcgetpgrp(self._tty) == os.getpgrp()
+        except (OSError, termios.error):
+            return False
+
+    def show(self, page: Page, wait: Wait) -> Press | None:
+        body = "".join(f"{_INDENT}{line}\n" for line in page.body.split("\n"))
+        pressed = None
+        try:
+            self._write(f"\n{page.title}\n{body}", wait)
+            pressed = self._prompt(page, wait)
+            return pressed
+        except (OSError, termios.error) as error:
+            raise Unavailable from error
+        finally:
+            if pressed is None:
+                self._say("\nThe question is withdrawn, and nothing was done.\n")
+
+    def tell(self, title: str, text: str) -> None:
+        self._say(f"{title}\n{text}\n")
+
+    def close(self) -> None:
+        os.close(self._tty)
+
+    def _prompt(self, page: Page, wait: Wait) -> Press | None:
+        keys = {press: _WORDS[press][0] for press in page.buttons}
+        if page.buttons.get(Press.RUN, "Run") != "Run":
+            keys[Press.RUN] = "y"
+        choices = "  ".join(f"[{keys[press]}] {label}" for press, label in page.buttons.items())
+        while wait.next_slice():
+            # What was typed before the question was on screen is no answer to it.
+            termios.tcflush(self._tty, termios.TCIFLUSH)
+            self._write(f"{choices}, then Enter: ", wait)
+            if (typed := self._read_line(wait)) is None:
+                break
+            if not typed:
+                return Press.SKIP
+            for press, label in page.buttons.items():
+                if typed in (*_WORDS[press], label.casefold()):
+                    return press
+        return None
+
+    def _read_line(self, wait: Wait) -> str | None:
+        while seconds := wait.next_slice():
+            if select.select([self._tty], [], [], seconds)[0]:
+                if not self._is_ours():
+                    raise Unavailable
+                with suppress(BlockingIOError):
+                    return os.read(self._tty, 4096).decode(errors="replace").strip().casefold()
+        return None
+
+    def _say(self, text: str) -> None:
+        with suppress(OSError):
+            self._write(text, Wait(_NOTICE_S, Cancel()))
+
+    def _write(self, text: str, wait: Wait) -> None:
+        """Never blocks past the wait, even when the user has stopped the output with Ctrl-S."""
+        data = text.encode()
+        while data and (seconds := wait.next_slice()):
+            if select.select([], [self._tty], [], seconds)[1]:
+                with suppress(BlockingIOError):
+                    data = data[os.write(self._tty, data) :]
