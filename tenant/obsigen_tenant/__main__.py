@@ -1,0 +1,3 @@
+from obsigen_tenant.cli import main
+
+raise SystemExit(main())

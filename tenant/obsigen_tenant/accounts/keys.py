@@ -1,0 +1,62 @@
+"""Agent keys: what an MCP client shows to act for a user."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from obsigen_tenant.accounts.tokens import new_id, new_token, token_hash
+from obsigen_tenant.errors import Problem
+from obsigen_tenant.store.tables import AgentKey, User, now
+from obsigen_tenant.text import visible
+
+MOST_KEYS = 50
+LONGEST_NAME = 60
+_LAST_USED_STEP = timedelta(minutes=1)
+
+
+@dataclass(frozen=True, slots=True)
+class KeyHolder:
+    user: User
+    key: AgentKey
+
+
+def keys_of(db: Session, user_id: int) -> list[AgentKey]:
+    query = select(AgentKey).where(AgentKey.user_id == user_id).order_by(AgentKey.created_at)
+    return list(db.scalars(query))
+
+
+def make_key(db: Session, user_id: int, name: str, device_id: str | None = None) -> str:
+    """Returns the key itself, which cannot be had again."""
+    name = name.strip()
+    if not 0 < len(name) <= LONGEST_NAME:
+        raise Problem(f"Give the key a name of up to {LONGEST_NAME} characters, such as Editor.")
+    if len(keys_of(db, user_id)) >= MOST_KEYS:
+        raise Problem(f"You have {MOST_KEYS} keys already. Revoke one that you no longer use.")
+    secret = new_token("obsk_")
+    db.add(
+        AgentKey(
+            id=new_id(),
+            user_id=user_id,
+            device_id=device_id,
+            name=visible(name),
+            key_hash=token_hash(secret),
+            ending=secret[-4:],
+        )
+    )
+    return secret
+
+
+def find_holder(db: Session, secret: str) -> KeyHolder | None:
+    row = db.execute(
+        select(User, AgentKey)
+        .join(AgentKey)
+        .where(AgentKey.key_hash == token_hash(secret), User.disabled.is_(False))
+    ).first()
+    if row is None:
+        return None
+    user, key = row
+    if key.last_used_at is None or now() - key.last_used_at > _LAST_USED_STEP:
+        key.last_used_at = now()
+    return KeyHolder(user, key)

@@ -1,0 +1,64 @@
+"""Making and finding users."""
+
+import re
+import unicodedata
+
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
+
+from obsigen_tenant.errors import Problem
+from obsigen_tenant.store.tables import BrowserSession, User
+from obsigen_tenant.text import visible
+
+LONGEST_NAME = 100
+
+
+def plain_name(name: str) -> str:
+    """The one spelling under which a name is stored."""
+    return unicodedata.normalize("NFKC", name).strip().lower()
+
+
+def find_user(db: Session, name: str) -> User | None:
+    return db.scalar(select(User).where(User.name == visible(plain_name(name))))
+
+
+def add_user(db: Session, name: str, password_hash: str, *, is_admin: bool = False) -> User:
+    name = plain_name(name)
+    if len(name) > LONGEST_NAME or not re.fullmatch(r"\w[\w.@+'-]*", name):
+        raise Problem(
+            f"A user name has up to {LONGEST_NAME} letters, digits and . @ + ' - _ "
+            "and starts with a letter or digit. Choose another."
+        )
+    if find_user(db, name):
+        raise Problem(f"There is already a user called {name}. Choose another name.")
+    user = User(name=name, password_hash=password_hash, is_admin=is_admin)
+    db.add(user)
+    db.flush()
+    return user
+
+
+def set_password(db: Session, user: User, password_hash: str) -> None:
+    """Also signs the user out everywhere, in case the old password was stolen."""
+    if user.identity is not None:
+        raise Problem(f"{user.name} signs in with the company's provider and has no password here.")
+    db.get_one(User, user.id).password_hash = password_hash
+    db.execute(delete(BrowserSession).where(BrowserSession.user_id == user.id))
+
+
+def user_from_provider(db: Session, identity: str, name: str, *, is_admin: bool) -> User:
+    """The account of someone whom the provider vouched for, made on their first visit.
+
+    A matching name never opens an existing account: people can often choose their own.
+    """
+    user = db.scalar(select(User).where(User.identity == identity))
+    if user is None:
+        wanted = free = visible(plain_name(name))[:LONGEST_NAME]
+        number = 1
+        while find_user(db, free):
+            number += 1
+            free = f"{wanted} ({number})"
+        user = User(name=free, identity=identity)
+        db.add(user)
+    user.is_admin = is_admin
+    db.flush()
+    return user

@@ -1,0 +1,103 @@
+"""Putting the routes together."""
+
+import asyncio
+import importlib
+import logging
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
+
+from sqlalchemy import select
+from sqlalchemy.exc import DatabaseError
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import BaseRoute, Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from obsigen_tenant import __version__
+from obsigen_tenant.devices import endpoint as device_endpoint
+from obsigen_tenant.devices.hub import Hub
+from obsigen_tenant.devices.records import mark_seen
+from obsigen_tenant.gateway import endpoint as gateway_endpoint
+from obsigen_tenant.gateway.agents import Agents
+from obsigen_tenant.oauth import routes as oauth
+from obsigen_tenant.settings import Settings
+from obsigen_tenant.store.database import Database
+from obsigen_tenant.store.expiry import delete_expired
+from obsigen_tenant.store.tables import User
+from obsigen_tenant.tenant import Tenant, tenant_of
+from obsigen_tenant.web import administration, approval, panel, sign_in
+from obsigen_tenant.web.company_sign_in import CompanySignIn
+from obsigen_tenant.web.failures import HANDLERS
+from obsigen_tenant.web.guard import HEALTH_PATH, Guard
+from obsigen_tenant.web.pages import PACKAGE
+
+_SWEEP_S = 60
+
+log = logging.getLogger(__name__)
+
+
+def create_app(settings: Settings, database: Database) -> Starlette:
+    options = settings.options
+    hub = Hub(database, options.retry_s)
+    tenant = Tenant(settings, database, hub, Agents(hub, options.idle_turn_s))
+    gateway = gateway_endpoint.Gateway()
+    chat = None
+    if (PACKAGE / "chat/routes.py").exists():
+        try:
+            chat = importlib.import_module("obsigen_tenant.chat.routes")
+        except ImportError:
+            log.exception("The chat can't be loaded.")
+    routes: list[BaseRoute] = [
+        Route(gateway_endpoint.PATH, gateway),
+        Route(HEALTH_PATH, _health),
+        *device_endpoint.ROUTES,
+        *oauth.ROUTES,
+        *sign_in.ROUTES,
+        *(CompanySignIn(options.oidc).routes if options.oidc else ()),
+        *approval.ROUTES,
+        *panel.ROUTES,
+        *administration.ROUTES,
+        *(chat.ROUTES if chat else ()),
+        Mount("/static/chat", StaticFiles(directory=PACKAGE / "chat/static", check_dir=False)),
+        Mount("/static", StaticFiles(directory=PACKAGE / "static")),
+    ]
+
+    @asynccontextmanager
+    async def lifespan(_app: Starlette) -> AsyncIterator[dict[str, Any]]:
+        async with gateway.sessions.run(), AsyncExitStack() as stack:
+            stack.callback(asyncio.create_task(_sweep(tenant)).cancel)
+            state = await stack.enter_async_context(chat.lifespan(tenant)) if chat else None
+            yield state or {}
+
+    app = Starlette(
+        routes=routes,
+        middleware=[Middleware(Guard, settings)],
+        exception_handlers=HANDLERS,
+        lifespan=lifespan,
+    )
+    app.state.tenant = tenant
+    return app
+
+
+async def _health(request: Request) -> Response:
+    try:
+        with tenant_of(request).database.begin() as db:
+            db.scalar(select(User.id).limit(1))
+    except DatabaseError:
+        return JSONResponse({"status": "database unavailable", "version": __version__}, 503)
+    return JSONResponse({"status": "ok", "version": __version__})
+
+
+async def _sweep(tenant: Tenant) -> None:
+    while True:
+        tenant.throttles.forget_old()
+        try:
+            delete_expired(tenant.database, tenant.settings.options.turn_days)
+            with tenant.database.begin() as db:
+                mark_seen(db, tenant.hub.presence.online())
+        except DatabaseError as error:
+            log.error("Can't write to the database: %s. Is the disk full?", error.orig)
+        await asyncio.sleep(_SWEEP_S)

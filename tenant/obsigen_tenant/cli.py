@@ -1,0 +1,47 @@
+"""The `obsigen-tenant` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+from obsigen_tenant import __version__
+from obsigen_tenant.errors import Problem
+
+_COMMANDS = {
+    "serve": "obsigen_tenant.commands.serve",
+    "add-user": "obsigen_tenant.commands.add_user",
+    "reset-password": "obsigen_tenant.commands.reset_password",
+}
+if (Path(__file__).parent / "chat/ask.py").exists():
+    _COMMANDS["ask"] = "obsigen_tenant.chat.ask"
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(
+        prog="obsigen-tenant", description="The reference tenant for Obsigen Runtime."
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    # Only the command that was asked for is imported; help needs them all.
+    for name in [argv[0]] if argv and argv[0] in _COMMANDS else _COMMANDS:
+        module = import_module(_COMMANDS[name])
+        description = module.__doc__ or ""
+        command = commands.add_parser(
+            name,
+            help=description.partition("\n")[0],
+            description=description,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    arguments = parser.parse_args(argv)
+    try:
+        return int(arguments.run(arguments))
+    except Problem as problem:
+        print(problem.message, file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,26 @@
+"""Add a user who signs in with a password.
+
+obsigen-tenant add-user staff
+obsigen-tenant add-user second-admin --admin --password-stdin < password.txt
+"""
+
+import argparse
+
+from obsigen_tenant.accounts.users import add_user
+from obsigen_tenant.commands.options import add_data_option, add_password_option, choose_password
+from obsigen_tenant.store.database import open_database
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("name", metavar="NAME")
+    parser.add_argument("--admin", action="store_true", help="let them manage users")
+    add_password_option(parser)
+    add_data_option(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    password_hash, note = choose_password(arguments)
+    with open_database(arguments.data).begin() as db:
+        user = add_user(db, arguments.name, password_hash, is_admin=arguments.admin)
+    print(f"Added {user.name}. {note}")
+    return 0

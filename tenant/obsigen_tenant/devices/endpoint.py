@@ -1,0 +1,122 @@
+"""`/device/v1`: admitting a device, greeting it, and keeping its status."""
+
+import asyncio
+from contextlib import suppress
+
+from pydantic import ValidationError
+from starlette.responses import JSONResponse, Response
+from starlette.routing import WebSocketRoute
+from starlette.websockets import WebSocket
+
+from obsigen_tenant import __version__
+from obsigen_tenant.devices import records
+from obsigen_tenant.devices.errors import DeviceError
+from obsigen_tenant.devices.link import Close, Link, LinkLost
+from obsigen_tenant.devices.messages import Status
+from obsigen_tenant.oauth.dpop import BadProof
+from obsigen_tenant.store.tables import Device
+from obsigen_tenant.tenant import Tenant, own_url, tenant_of
+
+PATH = "/device/v1"
+REVISION = "2025-11-25"
+_GREETING_S = 30
+# However fast a device reports, the database hears of it no more often than this.
+_STATUS_GAP_S = 0.2
+
+
+async def device_socket(socket: WebSocket) -> None:
+    admitted = _admit(socket)
+    if isinstance(admitted, Response):
+        await socket.send_denial_response(admitted)
+        return
+    tenant = tenant_of(socket)
+    await socket.accept("mcp", [(b"dpop-nonce", tenant.proofs.nonce().encode())])
+    await _Visit(tenant, admitted.id, socket).serve()
+
+
+def _admit(socket: WebSocket) -> Device | Response:
+    tenant = tenant_of(socket)
+    scheme, _, token = socket.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "dpop":
+        return _denial(tenant, "invalid_request", "Send the token as Authorization: DPoP.")
+    try:
+        proof = tenant.proofs.check(socket.headers.getlist("dpop"), "GET", own_url(socket) + PATH, token)
+        with tenant.database.begin() as db:
+            device = records.device_with_token(db, token, proof.key_thumbprint)
+        if device is None:
+            return _denial(tenant, "invalid_token", "This login is revoked or unknown.")
+        tenant.proofs.spend(proof)
+    except BadProof as fault:
+        return _denial(tenant, fault.error, fault.description)
+    if "mcp" not in socket.scope["subprotocols"]:
+        return JSONResponse({"error": "invalid_request", "error_description": "Offer mcp."}, 400)
+    return device
+
+
+def _denial(tenant: Tenant, error: str, description: str) -> Response:
+    challenge = f'DPoP algs="ES256", error="{error}", error_description="{description}"'
+    headers = {"WWW-Authenticate": challenge, "DPoP-Nonce": tenant.proofs.nonce()}
+    return JSONResponse({"error": error, "error_description": description}, 401, headers)
+
+
+class _Visit:
+    """One link of one device, from hello to goodbye."""
+
+    def __init__(self, tenant: Tenant, device_id: str, socket: WebSocket) -> None:
+        self._tenant = tenant
+        self._device_id = device_id
+        self._link = Link(socket, self._note)
+        self._unsaved: Status | None = None
+        self._status_changed = asyncio.Event()
+
+    async def serve(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as group:
+                host = group.create_task(self._host())
+                await self._link.serve()
+                host.cancel()
+        finally:
+            self._link.close()
+            self._tenant.hub.presence.leave(self._device_id, self._link)
+        if not self._tenant.hub.is_online(self._device_id):
+            self._save()
+            with self._tenant.database.begin() as db:
+                records.mark_seen(db, [self._device_id])
+
+    async def _host(self) -> None:
+        try:
+            with suppress(LinkLost):
+                async with asyncio.timeout(_GREETING_S):
+                    await self._greet()
+        except (TimeoutError, DeviceError, ValidationError):
+            self._link.close(Close.BAD_MESSAGE)
+        if self._link.is_open:
+            self._tenant.hub.presence.arrive(self._device_id, self._link)
+        while self._link.is_open:
+            self._save()
+            await asyncio.sleep(_STATUS_GAP_S)
+            await self._status_changed.wait()
+
+    async def _greet(self) -> None:
+        client = {"name": "obsigen-tenant", "version": __version__}
+        await self._link.request(
+            "initialize", {"protocolVersion": REVISION, "capabilities": {}, "clientInfo": client}
+        )
+        self._link.notify("notifications/initialized", {})
+        status = Status.model_validate(await self._link.request("obsigen/status", {}))
+        # A notification that came meanwhile is at least as new as this reply.
+        self._note(self._unsaved or status)
+
+    def _note(self, status: Status) -> None:
+        self._unsaved = status
+        self._status_changed.set()
+
+    def _save(self) -> None:
+        self._status_changed.clear()
+        if self._unsaved is not None:
+            with self._tenant.database.begin() as db:
+                records.save_status(db, self._device_id, self._unsaved)
+            self._unsaved = None
+
+
+ROUTES = [WebSocketRoute(PATH, device_socket)]

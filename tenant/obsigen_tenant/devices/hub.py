@@ -1,0 +1,145 @@
+"""Calling a tool on a user's device, whatever its link does meanwhile."""
+
+import asyncio
+import secrets
+from collections.abc import Mapping
+from typing import Any
+
+from mcp_types import CallToolResult, ListToolsResult, Tool
+from pydantic import ValidationError
+from pydantic_core import to_json
+
+from obsigen_tenant.devices import records
+from obsigen_tenant.devices.errors import DeviceError, DeviceOffline, bad_reply
+from obsigen_tenant.devices.link import LinkLost, OnProgress
+from obsigen_tenant.devices.presence import RETURN_S, Presence
+from obsigen_tenant.devices.turns import count_step
+from obsigen_tenant.store.database import Database
+from obsigen_tenant.store.tables import Device
+
+_LIST_S = 10
+_MOST_TOOL_BYTES = 512 * 1024
+
+
+class Hub:
+    def __init__(self, database: Database, retry_s: float) -> None:
+        self._database = database
+        self._retry_s = retry_s
+        self.presence = Presence()
+
+    def devices_of(self, user_id: int) -> list[Device]:
+        with self._database.begin() as db:
+            return records.devices_of(db, user_id)
+
+    def is_online(self, device_id: str) -> bool:
+        return self.presence.link_to(device_id) is not None
+
+    async def wait_online(self, device_id: str, timeout_s: float) -> bool:
+        try:
+            return await self.presence.wait_for(device_id, timeout_s) is not None
+        except DeviceError:
+            return False
+
+    def choose(self, user_id: int, wanted: str | None) -> Device:
+        """The user's device with that id or name; else their only one, or only one online."""
+        devices = self.devices_of(user_id)
+        if not devices:
+            raise DeviceError(
+                "no_device", "You have no device yet. Run `obsigen-runtime login` on your computer."
+            )
+        names = ", ".join(device.name for device in devices)
+        if wanted is not None:
+            for device in devices:
+                if wanted.casefold() in (device.id, device.name.casefold()):
+                    return device
+            raise DeviceError("no_device", f"You have no such device. Yours are: {names}.")
+        candidates = devices if len(devices) == 1 else [d for d in devices if self.is_online(d.id)]
+        if not candidates:
+            raise DeviceOffline(f"Each of your devices ({names})", maybe_done=False)
+        if len(candidates) > 1:
+            raise DeviceError(
+                "choose_device",
+                f"More than one of your devices is online ({names}). Use an agent key that was "
+                "made for one of them, or add ?device=NAME to the address.",
+            )
+        return candidates[0]
+
+    def revoke(self, device_id: str) -> None:
+        with self._database.begin() as db:
+            records.mark_revoked(db, device_id)
+        self.presence.revoke(device_id)
+
+    async def tools(self, device: Device) -> list[Tool]:
+        """The device's tools; while it is offline, those that it listed last."""
+        with self._database.begin() as db:
+            known = db.get_one(Device, device.id).tools
+        if known and not self.is_online(device.id):
+            return [Tool.model_validate(tool) for tool in known]
+        try:
+            async with asyncio.timeout(_LIST_S):
+                reply = await self._request(device, "tools/list", {}, None)
+            tools = ListToolsResult.model_validate(reply).tools
+        except TimeoutError:
+            raise DeviceOffline(device.name, maybe_done=False) from None
+        except ValidationError:
+            raise bad_reply("a list of tools that can't be read") from None
+        if len(to_json(reply)) > _MOST_TOOL_BYTES:
+            raise bad_reply("a list of tools over 512 KiB")
+        if reply["tools"] != known:
+            with self._database.begin() as db:
+                db.get_one(Device, device.id).tools = reply["tools"]
+        return tools
+
+    async def call(
+        self,
+        device: Device,
+        tool: str,
+        arguments: Mapping[str, Any],
+        *,
+        turn: str,
+        label: str | None = None,
+        mode: str | None = None,
+        key: str | None = None,
+        agent: str = "Chat",
+        on_progress: OnProgress | None = None,
+        more_meta: Mapping[str, Any] | None = None,
+    ) -> CallToolResult:
+        """Run one step, once. Cancelling the task cancels the step on the device."""
+        meta = {
+            **(more_meta or {}),
+            "obsigen/turn": turn,
+            "obsigen/label": label,
+            "obsigen/mode": mode,
+            "obsigen/key": secrets.token_hex(16) if key is None else key,
+        }
+        params = {
+            "name": tool,
+            "arguments": dict(arguments),
+            "_meta": {name: value for name, value in meta.items() if value is not None},
+        }
+        reply = await self._request(device, "tools/call", params, on_progress)
+        try:
+            # Only these fields pass: a device has no say in the agent's protocol state.
+            result = CallToolResult.model_validate(
+                {k: reply[k] for k in ("content", "structuredContent", "isError") if k in reply}
+            )
+        except ValidationError:
+            raise bad_reply("a result that can't be read") from None
+        if not isinstance(result.structured_content, dict | None):
+            raise bad_reply("a result that can't be read")
+        with self._database.begin() as db:
+            count_step(db, device.id, turn, agent, tool, result)
+        return result
+
+    async def _request(
+        self, device: Device, method: str, params: dict[str, Any], on_progress: OnProgress | None
+    ) -> dict[str, Any]:
+        sent = False
+        wait_s = self.presence.expected_in_s(device.id) if device.last_seen_at else 0
+        while link := await self.presence.wait_for(device.id, wait_s):
+            try:
+                return await link.request(method, params, on_progress)
+            except LinkLost:
+                sent = True
+                wait_s = min(RETURN_S, self._retry_s) if link.left_on_purpose else self._retry_s
+        raise DeviceOffline(device.name, maybe_done=sent and method == "tools/call")

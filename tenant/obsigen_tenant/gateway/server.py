@@ -1,0 +1,92 @@
+"""The MCP server that agents see: the device's tools, passed through."""
+
+from typing import Any, cast
+
+import mcp_types as types
+from mcp.server import Server, ServerRequestContext
+from mcp.shared.exceptions import MCPError
+from starlette.requests import Request
+
+from obsigen_tenant import __version__
+from obsigen_tenant.accounts.keys import KeyHolder
+from obsigen_tenant.devices.errors import DeviceError, DeviceRejected
+from obsigen_tenant.devices.link import OnProgress
+from obsigen_tenant.devices.turns import LONGEST_NAME
+from obsigen_tenant.tenant import tenant_of
+
+INSTRUCTIONS = (
+    "These tools work on folders that the user shared from their own computer. Start with "
+    "list_folders; a path is FOLDER_NAME/relative/path. The user may be asked to consent to a "
+    "command. Call end_turn when a task is done, so that they can review or undo it as one."
+)
+
+_Context = ServerRequestContext[Any]
+
+
+def build_server() -> Server[Any]:
+    return Server(
+        "obsigen-tenant",
+        title="Obsigen",
+        version=__version__,
+        instructions=INSTRUCTIONS,
+        on_list_tools=_list_tools,
+        on_call_tool=_call_tool,
+        # No tool mirrors its arguments in headers; without this each call would list them first.
+        get_tool_input_schema=lambda _name: None,
+    )
+
+
+async def _list_tools(
+    context: _Context, _params: types.PaginatedRequestParams | None
+) -> types.ListToolsResult:
+    request, holder, wanted = _caller(context)
+    tenant = tenant_of(request)
+    try:
+        tools = await tenant.hub.tools(tenant.agents.device_for(holder, wanted))
+    except DeviceError as error:
+        raise MCPError(types.INTERNAL_ERROR, error.message, {"code": error.code}) from None
+    return types.ListToolsResult(tools=tools)
+
+
+async def _call_tool(context: _Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+    request, holder, wanted = _caller(context)
+    given = cast(dict[str, Any], params.meta or {})
+    meta = {name: value for name, value in given.items() if name.startswith("obsigen/")}
+    turn = meta.get("obsigen/turn")
+    if turn is not None and not (isinstance(turn, str) and 0 < len(turn) <= LONGEST_NAME):
+        return _refusal("invalid", f"obsigen/turn must be text of 1 to {LONGEST_NAME} characters.")
+    on_progress = _progress_relay(context) if "progress_token" in given else None
+    try:
+        return await tenant_of(request).agents.call(
+            holder, wanted, params.name, params.arguments or {}, meta, on_progress
+        )
+    except DeviceRejected as error:
+        raise MCPError(error.rpc_code, error.message) from None
+    except DeviceError as error:
+        # As a result, not a protocol error, so that the model reads it and tells the user.
+        return _refusal(error.code, error.message)
+
+
+def _caller(context: _Context) -> tuple[Request, KeyHolder, str | None]:
+    request = cast(Request, context.request)
+    return request, request.state.key_holder, request.query_params.get("device") or None
+
+
+def _progress_relay(context: _Context) -> OnProgress:
+    last = float("-inf")
+
+    async def relay(progress: float, total: float | None, message: str | None) -> None:
+        nonlocal last
+        # MCP wants a rising count, but a call sent again over a new link starts its own afresh.
+        last = progress if progress > last else last + 1
+        await context.session.report_progress(last, total, message)
+
+    return relay
+
+
+def _refusal(code: str, message: str) -> types.CallToolResult:
+    return types.CallToolResult(
+        content=[types.TextContent(text=message)],
+        structured_content={"error": {"code": code, "message": message}},
+        is_error=True,
+    )

@@ -1,0 +1,1 @@
+"""How a device logs in: the device grant, DPoP and revocation."""

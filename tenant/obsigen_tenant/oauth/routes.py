@@ -1,0 +1,90 @@
+"""The OAuth endpoints that a device calls."""
+
+import logging
+from collections.abc import Callable
+
+from authlib.oauth2.rfc8628 import DEVICE_CODE_GRANT_TYPE
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from obsigen_tenant.errors import Problem
+from obsigen_tenant.oauth.dpop import BadProof
+from obsigen_tenant.oauth.server import SCOPE, FormRequest, LoginServer
+from obsigen_tenant.tenant import address_of, own_url, tenant_of
+
+_MOST_FORM_BYTES = 8192
+
+log = logging.getLogger(__name__)
+
+
+async def metadata(request: Request) -> Response:
+    origin = own_url(request)
+    return JSONResponse(
+        {
+            "issuer": origin,
+            "device_authorization_endpoint": f"{origin}/oauth/device",
+            "token_endpoint": f"{origin}/oauth/token",
+            "revocation_endpoint": f"{origin}/oauth/revoke",
+            "grant_types_supported": [DEVICE_CODE_GRANT_TYPE],
+            "response_types_supported": [],
+            "scopes_supported": [SCOPE],
+            "token_endpoint_auth_methods_supported": ["none"],
+            "revocation_endpoint_auth_methods_supported": ["none"],
+            "dpop_signing_alg_values_supported": ["ES256"],
+        }
+    )
+
+
+async def start(request: Request) -> Response:
+    try:
+        tenant_of(request).throttles.logins.count(address_of(request))
+    except Problem as problem:
+        return _error("slow_down", problem.message, problem.status)
+    return await _answer(
+        request, lambda server: server.create_endpoint_response("device_authorization"), False
+    )
+
+
+async def token(request: Request) -> Response:
+    return await _answer(request, lambda server: server.create_token_response(), True)
+
+
+async def revoke(request: Request) -> Response:
+    return await _answer(request, lambda server: server.create_endpoint_response("revocation"), True)
+
+
+async def _answer(
+    request: Request, respond: Callable[[LoginServer], Response], needs_proof: bool
+) -> Response:
+    tenant = tenant_of(request)
+    origin = own_url(request)
+    url = origin + request.url.path
+    async with request.form(max_files=0) as form:
+        fields = FormRequest(url, {name: str(value) for name, value in form.items()})
+    try:
+        with tenant.database.begin() as db:
+            server = LoginServer(db, fields, origin, address_of(request))
+            if needs_proof:
+                proof = tenant.proofs.check(request.headers.getlist("dpop"), "POST", url)
+                server.key_thumbprint = proof.key_thumbprint
+            response = respond(server)
+        if server.to_revoke is not None:
+            tenant.hub.revoke(server.to_revoke)
+            log.info("Device %s logged out.", server.to_revoke)
+    except BadProof as fault:
+        response = _error(fault.error, fault.description, 400)
+    response.headers["DPoP-Nonce"] = tenant.proofs.nonce()
+    return response
+
+
+def _error(error: str, description: str, status: int) -> Response:
+    return JSONResponse({"error": error, "error_description": description}, status)
+
+
+ROUTES = [
+    Route("/.well-known/oauth-authorization-server", metadata),
+    Route("/oauth/device", start, methods=["POST"], max_body_size=_MOST_FORM_BYTES),
+    Route("/oauth/token", token, methods=["POST"], max_body_size=_MOST_FORM_BYTES),
+    Route("/oauth/revoke", revoke, methods=["POST"], max_body_size=_MOST_FORM_BYTES),
+]

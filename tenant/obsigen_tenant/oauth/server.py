@@ -1,0 +1,183 @@
+"""Authlib's device grant (RFC 8628) and revocation (RFC 7009), on the tenant's tables."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from authlib.oauth2.rfc6749 import AuthorizationServer, ClientMixin, OAuth2Request, TokenMixin
+from authlib.oauth2.rfc6749.requests import BasicOAuth2Payload
+from authlib.oauth2.rfc7009 import RevocationEndpoint
+from authlib.oauth2.rfc8628 import (
+    DEVICE_CODE_GRANT_TYPE,
+    DeviceAuthorizationEndpoint,
+    DeviceCodeGrant,
+    DeviceCredentialMixin,
+)
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+from starlette.responses import JSONResponse, Response
+
+from obsigen_tenant.accounts.tokens import new_token, token_hash
+from obsigen_tenant.devices import records
+from obsigen_tenant.store.tables import LoginRequest, User, now
+from obsigen_tenant.text import visible
+
+CLIENT_ID = "obsigen-runtime"
+SCOPE = "device"
+POLL_S = 1
+_LONGEST_DEVICE_NAME = 80
+
+
+class _Runtime(ClientMixin):
+    """The one client: public, since its code is on every laptop."""
+
+    def get_client_id(self) -> str:
+        return CLIENT_ID
+
+    def get_allowed_scope(self, scope: str | None) -> str:
+        return SCOPE
+
+    def check_endpoint_auth_method(self, method: str, endpoint: str) -> bool:
+        return method == "none"
+
+    def check_grant_type(self, grant_type: str) -> bool:
+        return grant_type == DEVICE_CODE_GRANT_TYPE
+
+
+class FormRequest(OAuth2Request[_Runtime, User]):
+    def __init__(self, url: str, form: Mapping[str, str]) -> None:
+        super().__init__("POST", url)
+        self.payload = BasicOAuth2Payload(form)
+
+    @property
+    def form(self) -> Mapping[str, str]:
+        return self.payload.data
+
+    @property
+    def args(self) -> Mapping[str, str]:
+        return {}
+
+
+class LoginServer(AuthorizationServer[_Runtime, User, Response]):
+    """Made for one request, inside that request's transaction."""
+
+    def __init__(self, db: Session, request: FormRequest, origin: str, address: str) -> None:
+        super().__init__(scopes_supported=[SCOPE])
+        self.db = db
+        self.request = request
+        self.origin = origin
+        self.address = address
+        self.key_thumbprint = ""
+        self.to_revoke: str | None = None
+        self.register_grant(_Grant)
+        self.register_endpoint(_Start(self))
+        self.register_endpoint(_Revocation(self))
+        self.register_token_generator("default", _new_device_token)
+
+    def query_client(self, client_id: str) -> _Runtime | None:
+        return _Runtime() if client_id == CLIENT_ID else None
+
+    def save_token(self, token: dict[str, Any], request: OAuth2Request[_Runtime, User]) -> None:
+        name = request.credential.row.device_name
+        records.add_device(self.db, request.user.id, name, token["access_token"], self.key_thumbprint)
+
+    def create_oauth2_request(self, request: Any) -> FormRequest:
+        return self.request
+
+    def handle_response(
+        self, status: int | None, body: dict[str, Any] | str | None, headers: list[tuple[str, str]]
+    ) -> Response:
+        return JSONResponse(body, status or 200, dict(headers))
+
+    def send_signal(self, name: str, *args: Any, **kwargs: Any) -> None:
+        """Nothing listens."""
+
+
+def _new_device_token(request: object = None, **_grant: object) -> dict[str, Any]:
+    # No expiry: the token is useless without the device's key, and revoking is immediate.
+    return {"access_token": new_token("obsd_"), "token_type": "DPoP", "scope": SCOPE}
+
+
+class _Start(DeviceAuthorizationEndpoint[_Runtime, User]):
+    server: LoginServer
+    CLIENT_AUTH_METHODS = ["none"]  # noqa: RUF012
+    EXPIRES_IN = 600
+    INTERVAL = POLL_S
+
+    def get_verification_uri(self) -> str:
+        return f"{self.server.origin}/approve"
+
+    def save_device_credential(self, client_id: str, scope: str | None, data: dict[str, Any]) -> None:
+        name = self.server.request.form.get("device_name", "").strip()
+        self.server.db.add(
+            LoginRequest(
+                device_code_hash=token_hash(data["device_code"]),
+                user_code=data["user_code"],
+                device_name=visible(name)[:_LONGEST_DEVICE_NAME] or "Unnamed device",
+                address=self.server.address,
+                expires_at=now() + timedelta(seconds=self.EXPIRES_IN),
+            )
+        )
+
+
+@dataclass(frozen=True)
+class _Waiting(DeviceCredentialMixin):
+    row: LoginRequest
+
+    def get_client_id(self) -> str:
+        return CLIENT_ID
+
+    def get_scope(self) -> str:
+        return SCOPE
+
+    def get_user_code(self) -> str:
+        return self.row.user_code
+
+    def is_expired(self) -> bool:
+        return self.row.expires_at < now()
+
+
+class _Grant(DeviceCodeGrant[_Runtime, User, _Waiting]):
+    server: LoginServer
+    TOKEN_ENDPOINT_AUTH_METHODS = ["none"]  # noqa: RUF012
+
+    def query_device_credential(self, device_code: str) -> _Waiting | None:
+        row = self.server.db.get(LoginRequest, token_hash(device_code))
+        return _Waiting(row) if row else None
+
+    def delete_device_credential(self, credential: _Waiting) -> None:
+        self.server.db.delete(credential.row)
+
+    def query_user_grant(self, user_code: str) -> tuple[User, bool] | None:
+        query = select(User, LoginRequest.approved).join(LoginRequest)
+        row = self.server.db.execute(query.where(LoginRequest.user_code == user_code)).first()
+        if row is None:
+            return None
+        user, approved = row
+        return user, bool(approved) and not user.disabled
+
+    def should_slow_down(self, credential: _Waiting) -> bool:
+        last, credential.row.polled_at = credential.row.polled_at, now()
+        # Half the interval, since a network can bunch honest polls together.
+        return last is not None and now() - last < timedelta(seconds=POLL_S / 2)
+
+
+@dataclass(frozen=True)
+class _DeviceToken(TokenMixin):
+    device_id: str
+
+    def check_client(self, client: Any) -> bool:
+        return isinstance(client, _Runtime)
+
+
+class _Revocation(RevocationEndpoint[_Runtime, User, _DeviceToken]):
+    server: LoginServer
+    CLIENT_AUTH_METHODS = ["none"]  # noqa: RUF012
+
+    def query_token(self, token_string: str, token_type_hint: str) -> _DeviceToken | None:
+        device = records.device_with_token(self.server.db, token_string, self.server.key_thumbprint)
+        return _DeviceToken(device.id) if device and token_type_hint == "access_token" else None
+
+    def revoke_token(self, token: _DeviceToken, request: OAuth2Request[_Runtime, User]) -> None:
+        self.server.to_revoke = token.device_id

@@ -1,0 +1,57 @@
+"""Showing a failure: a page to a browser, JSON to a program."""
+
+from urllib.parse import urlencode
+
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+
+from obsigen_tenant.errors import Problem
+from obsigen_tenant.web.access import SignInNeeded
+from obsigen_tenant.web.pages import page, see_other
+
+_WORDS = {
+    404: "There is no page at this address.",
+    405: "This address can't be opened that way.",
+    413: "That is too large. Send less.",
+}
+
+
+def _show(request: Request, message: str, status: int, headers: dict[str, str]) -> Response:
+    if "text/html" in request.headers.get("accept", ""):
+        response = page(request, "problem.html", status, message=message)
+    else:
+        response = JSONResponse({"error": message}, status)
+    response.headers.update(headers)
+    return response
+
+
+async def _problem(request: Request, error: Exception) -> Response:
+    assert isinstance(error, Problem)
+    headers = {"WWW-Authenticate": 'Bearer realm="obsigen"'} if error.status == 401 else {}
+    return _show(request, error.message, error.status, headers)
+
+
+async def _http_error(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    message = _WORDS.get(error.status_code, error.detail)
+    return _show(request, message, error.status_code, dict(error.headers or {}))
+
+
+async def _sign_in_first(request: Request, _error: Exception) -> Response:
+    wanted = request.url.path + (f"?{request.url.query}" if request.url.query else "")
+    if request.method != "GET" or wanted == "/":
+        return see_other("/sign-in")
+    return see_other("/sign-in?" + urlencode({"next": wanted}))
+
+
+async def _gone(_request: Request, _error: Exception) -> Response:
+    return Response(status_code=400)
+
+
+HANDLERS = {
+    Problem: _problem,
+    HTTPException: _http_error,
+    SignInNeeded: _sign_in_first,
+    ClientDisconnect: _gone,
+}
