@@ -3,7 +3,8 @@
 import os
 import pwd
 import sys
-from dataclasses import dataclass, field
+import unicodedata
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -20,7 +21,7 @@ class Policy:
 
     rules: PolicyRules | None = None
     fault: str | None = None
-    source: Path = field(default=POLICY_FILE)
+    source: Path = POLICY_FILE
 
     @property
     def tenant(self) -> str | None:
@@ -59,12 +60,15 @@ class Policy:
             "ask": rules.ask,
             "read_only": rules.read_only,
             "isolated": rules.isolated,
-            "protect": rules.protect,
-            "hide": rules.hide,
             "allow": tuple(prefix for prefix in share.allow if _may_allow(rules, prefix)),
             "see": tuple(place for place in share.see if _may_see(rules, place)),
         }
-        return share.tightened_by(share.model_copy(update=limit))
+        # The last pattern that matches decides, so ours follow any `!` exception of the user's.
+        patterns = {
+            "protect": (*(glob for glob in share.protect if glob not in rules.protect), *rules.protect),
+            "hide": (*(glob for glob in share.hide if glob not in rules.hide), *rules.hide),
+        }
+        return share.tightened_by(share.model_copy(update=limit)).model_copy(update=patterns)
 
     def describe(self) -> list[str]:
         """A line for each thing that the policy sets; none when there is no policy."""
@@ -149,7 +153,8 @@ def _forbidden_place(rules: PolicyRules, path: str) -> str | None:
 
 
 def _folded(path: str) -> str:
-    return path.casefold() if sys.platform == "darwin" else path
+    composed = unicodedata.normalize("NFC", path)
+    return composed.casefold() if sys.platform == "darwin" else composed
 
 
 def _granted(place: str) -> str:

@@ -4,12 +4,15 @@ import codecs
 import os
 import stat
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, StrictBool, StringConstraints, ValidationError
 
+from obsigen.core.errors import Refusal
+from obsigen.core.folders.globs import compile_globs
 from obsigen.core.folders.share import Asking, Network
 from obsigen.core.stored import Stored, first_fault
 
@@ -32,6 +35,13 @@ def _full_path(place: str) -> str:
     return place
 
 
+def _pattern(text: str) -> str:
+    with suppress(Refusal):
+        if not compile_globs((text,))[0].excepts:
+            return text
+    raise ValueError("must be a pattern such as '*.csv' or 'data/raw', and not a ! exception")
+
+
 def _web_address(url: str) -> str:
     parts = urlsplit(url)
     if parts.scheme not in ("https", "http") or not parts.hostname or parts.port == 0:
@@ -41,6 +51,7 @@ def _web_address(url: str) -> str:
 
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _Place = Annotated[_Text, AfterValidator(_full_path)]
+_Pattern = Annotated[_Text, AfterValidator(_pattern)]
 _ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 
@@ -56,8 +67,8 @@ class PolicyRules(Stored):
     never_share: tuple[_Place, ...] = ()
     read_only: StrictBool = False
     isolated: StrictBool = False
-    protect: tuple[_Text, ...] = ()
-    hide: tuple[_Text, ...] = ()
+    protect: tuple[_Pattern, ...] = ()
+    hide: tuple[_Pattern, ...] = ()
 
 
 def read_rules(path: Path) -> PolicyRules | None:
@@ -85,20 +96,21 @@ def parse_rules(data: bytes) -> PolicyRules:
     import tomllib
 
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = data.decode("utf-16" if wide else "utf-8-sig", "replace")
     try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
         document = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
-        rules = PolicyRules.model_validate(document)
-    except UnicodeDecodeError:
-        raise BrokenPolicy("it is not saved as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise BrokenPolicy(f"it is not valid TOML ({error})") from None
+    # Another encoding does no harm in a comment, but a misread path would match nothing.
+    if "\N{REPLACEMENT CHARACTER}" in repr(document):
+        raise BrokenPolicy("it is not saved as UTF-8")
+    if isinstance(version := document.get("version"), int) and version > PolicyRules().version:
+        raise BrokenPolicy(f"version {version} needs a newer Obsigen Runtime")
+    try:
+        return PolicyRules.model_validate(document)
     except ValidationError as error:
         fault = first_fault(error).replace("Extra inputs are not permitted", "there is no such setting")
         raise BrokenPolicy(fault.replace("a valid tuple", 'a list, such as ["..."]')) from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise BrokenPolicy(f"it is not valid TOML ({error})") from None
-    if rules.version > PolicyRules().version:
-        raise BrokenPolicy(f"version {rules.version} needs a newer Obsigen Runtime")
-    return rules
 
 
 def _exists(path: Path) -> bool:

@@ -28,6 +28,7 @@ ATTEMPTS = {
     "find_files": "searching",
     "search_text": "searching",
     "save_result": "saving",
+    "unknown": "an unknown tool",
 }
 TURN_ACTIONS = {
     "undo": "undid",
@@ -37,6 +38,12 @@ TURN_ACTIONS = {
     "export": "exported",
 }
 REASONS = {
+    "always": "to go ahead, as this folder always asks",
+    "risky": "to run a command that could change things",
+    "autorun": "to change a file that runs by itself later",
+    "fence_off": "to run a command outside the fence",
+    "room": "to drop older turns for room",
+    "undo": "to undo a turn",
     "changed_outside": "to overwrite a file that changed meanwhile",
 }
 REFUSALS: dict[str, str] = {

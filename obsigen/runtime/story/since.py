@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from contextlib import suppress
 from datetime import datetime, time, timedelta
 
 from dateutil import parser
@@ -35,6 +36,7 @@ def parse_since(text: str, now: datetime) -> datetime:
     words = " ".join(text.lower().split())
     for phrase, meaning in _SYNONYMS.items():
         words = re.sub(rf"\b{phrase}\b", meaning, words).strip()
+    words = re.sub(r"^(\d[\d:]* ?(?:[ap]m)?) +(today|yesterday|[a-z]+day)$", r"\2 \1", words)
     try:
         readings = _ago(words, now) or _named_day(words, now) or _dated(words, now)
         past = sorted(m.astimezone() for m in readings if m.astimezone() <= now.astimezone())
@@ -84,17 +86,19 @@ def _dated(words: str, now: datetime) -> set[datetime]:
         words, orders = f"{found[1]}/{found[2]}{year}{words[found.end() :]}", [True]
     else:
         orders = [False] if re.match(r"\d{4}", words) else [False, True]
-    today = datetime.combine(now.date(), time())
     readings = set()
-    with warnings.catch_warnings(action="error"):
-        for day_first in orders:
-            try:
-                moment = parser.parse(words.upper(), default=today, dayfirst=day_first)
-                # In early January, "30 Dec" is last year's.
-                if moment.astimezone() > (now + timedelta(days=180)).astimezone():
-                    last_year = today - timedelta(days=365)
-                    moment = parser.parse(words.upper(), default=last_year, dayfirst=day_first)
-            except parser.UnknownTimezoneWarning:
-                raise ValueError(words) from None
-            readings.add(moment)
+    for day_first in orders:
+        with suppress(ValueError, parser.UnknownTimezoneWarning), warnings.catch_warnings(action="error"):
+            readings.add(_reading(words, now, day_first))
+    if not readings:
+        raise ValueError(words)
     return readings
+
+
+def _reading(words: str, now: datetime, day_first: bool) -> datetime:
+    today = datetime.combine(now.date(), time())
+    moment = parser.parse(words.upper(), default=today, dayfirst=day_first)
+    if moment.astimezone() > (now + timedelta(days=180)).astimezone():
+        # In early January, "30 Dec" is last year's.
+        return parser.parse(words.upper(), default=today - timedelta(days=365), dayfirst=day_first)
+    return moment
