@@ -1,0 +1,162 @@
+"""One open websocket, served by one thread that never blocks on the network.
+
+The framing is the `websockets` library's. Its threaded client is not used, because a send into a dead
+connection holds the lock that its heartbeat needs, so the death would go unnoticed for many minutes.
+"""
+
+import selectors
+import socket
+import ssl
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from websockets.client import ClientProtocol
+from websockets.frames import DATA_OPCODES, CloseCode, Frame
+
+from obsigen.runtime.link.failures import cause_of, quoted
+from obsigen.runtime.link.heartbeat import Heartbeat, Moment, Verdict
+from obsigen.runtime.link.outbox import Outbox
+
+# Long messages go in fragments, so that a pong need not wait behind one on a slow network.
+FRAGMENT_BYTES = 256 * 1024
+MAX_UNSENT_FRAMES = 10_000
+_WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    cause: str
+    code: int | None = None  # from a close frame of either side; None if the network failed
+
+
+class Connection:
+    def __init__(self, connection: socket.socket, protocol: ClientProtocol, first: list[Frame]) -> None:
+        self.outbox = Outbox()
+        self.heard_from = False
+        self._socket = connection
+        self._protocol = protocol
+        self._frames = first
+        self._incoming = bytearray()
+        self._outgoing = b""
+        self._fragmented = 0
+        self._unsent: deque[memoryview] = deque()
+        self._congested = False
+        self._leaving = False
+        self._heartbeat = Heartbeat(_now())
+
+    def serve(self, receive: Callable[[str], None]) -> Ending:
+        """Carry messages both ways until the connection ends."""
+        try:
+            return self._serve(receive)
+        except OSError as error:
+            return Ending(cause_of(error))
+        finally:
+            self.close()
+
+    def leave(self) -> None:
+        """From any thread: say goodbye and end `serve`."""
+        self._leaving = True
+        self.outbox.ring()
+
+    def close(self) -> None:
+        self.outbox.close()
+        self._socket.close()
+
+    def _serve(self, receive: Callable[[str], None]) -> Ending:
+        self._socket.setblocking(False)
+        with suppress(AttributeError, OSError):  # queue here, not in the kernel, where progress is unseen
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, FRAGMENT_BYTES)
+        with selectors.DefaultSelector() as selector:
+            selector.register(self.outbox, selectors.EVENT_READ)
+            selector.register(self._socket, selectors.EVENT_READ)
+            while True:
+                self._deliver(receive)
+                if ending := self._ending():
+                    with suppress(OSError):
+                        self._write()
+                    return ending
+                self._queue_fragment()
+                self._write()
+                more = self._unsent or self._outgoing or self.outbox.has_messages
+                selector.modify(self._socket, selectors.EVENT_READ | (selectors.EVENT_WRITE if more else 0))
+                for key, events in selector.select(self._heartbeat.due - time.monotonic()):
+                    if key.fileobj is self.outbox:
+                        self.outbox.hush()
+                    elif events & selectors.EVENT_READ and not self._read():
+                        return Ending("the other end hung up")
+
+    def _ending(self) -> Ending | None:
+        protocol = self._protocol
+        if close := protocol.close_rcvd:
+            reason = f", {quoted(close.reason)}" if close.reason else ""
+            return Ending(f"the tenant closed it (code {int(close.code)}{reason})", close.code)
+        if close := protocol.close_sent:
+            return Ending(f"the tenant sent what the device can't take, {quoted(close.reason)}", close.code)
+        if self._leaving:
+            protocol.send_close(CloseCode.GOING_AWAY)
+            return Ending("the Runtime stopped", CloseCode.GOING_AWAY)
+        if self.outbox.overflowed or len(self._unsent) > MAX_UNSENT_FRAMES:
+            return Ending("the tenant is not reading its replies", CloseCode.POLICY_VIOLATION)
+        verdict = self._heartbeat.check(_now())
+        if verdict is Verdict.PING:
+            protocol.send_ping(b"")
+        return Ending("the tenant went silent") if verdict is Verdict.DEAD else None
+
+    def _read(self) -> bool:
+        try:
+            data = self._socket.recv(FRAGMENT_BYTES)
+        except _WOULD_BLOCK:
+            return True
+        self._heartbeat.note_life(_now())
+        self._protocol.receive_data(data)
+        self._frames = [event for event in self._protocol.events_received() if isinstance(event, Frame)]
+        return bool(data)
+
+    def _deliver(self, receive: Callable[[str], None]) -> None:
+        frames, self._frames = self._frames, []
+        for frame in frames:
+            self.heard_from = True
+            if frame.opcode not in DATA_OPCODES or self._leaving:
+                continue
+            self._incoming += frame.data
+            if frame.fin:
+                message, self._incoming = self._incoming, bytearray()
+                try:
+                    text = message.decode()
+                except UnicodeDecodeError:
+                    self._protocol.fail(CloseCode.INVALID_DATA, "a message is not UTF-8")
+                    return
+                receive(text)
+
+    def _queue_fragment(self) -> None:
+        if self._unsent:
+            return
+        self._outgoing = self._outgoing or self.outbox.take() or b""
+        if not self._outgoing:
+            return
+        start, end = self._fragmented, self._fragmented + FRAGMENT_BYTES
+        last = end >= len(self._outgoing)
+        send = self._protocol.send_continuation if start else self._protocol.send_text
+        send(self._outgoing[start:end], last)
+        self._outgoing, self._fragmented = (b"", 0) if last else (self._outgoing, end)
+
+    def _write(self) -> None:
+        self._unsent.extend(memoryview(data) for data in self._protocol.data_to_send() if data)
+        while self._unsent:
+            try:
+                count = self._socket.send(self._unsent[0])
+            except _WOULD_BLOCK:
+                self._congested = True
+                return
+            if self._congested:  # room has come free, so the tenant is reading
+                self._congested = False
+                self._heartbeat.note_life(_now())
+            if rest := self._unsent.popleft()[count:]:
+                self._unsent.appendleft(rest)
+
+
+def _now() -> Moment:
+    return Moment(time.monotonic(), time.time())

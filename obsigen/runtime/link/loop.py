@@ -1,0 +1,159 @@
+"""Keeping the link up: connect, serve, and connect again, until told to stop or there is no point."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Literal
+
+from obsigen.core.audit.events import DeviceChanged
+from obsigen.core.audit.log import record
+from obsigen.core.errors import Problem
+from obsigen.core.folders.policy import load_policy
+from obsigen.runtime.link.backoff import Backoff
+from obsigen.runtime.link.connection import Connection, Ending
+from obsigen.runtime.link.credentials import Credentials, forget, keep_tokens
+from obsigen.runtime.link.failures import Mistrusted, Revoked, Unreachable
+from obsigen.runtime.link.handshake import open_connection
+from obsigen.runtime.link.oauth import Endpoints
+from obsigen.runtime.link.route import Route
+from obsigen.runtime.link.status import load_login, note_state
+from obsigen.runtime.service import Service
+
+REVOKED, REPLACED = 4001, 4002
+STEADY_AFTER_S = 10
+
+
+class Link:
+    def __init__(
+        self,
+        service: Service,
+        route: Route,
+        credentials: Credentials,
+        *,
+        say: Callable[[str], None],
+        warn: Callable[[str], None],
+    ) -> None:
+        self.failure: Exception | None = None
+        self._service = service
+        self._route = route
+        self._credentials = credentials
+        self._say = say
+        self._warn = warn
+        self._backoff = Backoff()
+        self._connection: Connection | None = None
+        self._has_connected = False
+        self._last_warning = ""
+
+    def keep_up(self) -> None:
+        """Returns when the service has stopped. If the link stopped it, `failure` says why."""
+        try:
+            failed_before = False
+            while not self._service.stopped.is_set():
+                failure = self._attempt(failed_before)
+                failed_before = failure is not None
+                retry_after_s = failure.retry_after_s if isinstance(failure, Unreachable) else 0
+                self._service.stopped.wait(self._backoff.next_wait(retry_after_s))
+        except Exception as error:
+            self._give_up(error)
+
+    def leave(self) -> None:
+        if connection := self._connection:
+            connection.leave()
+
+    def stop_unless_permitted(self) -> None:
+        """For when another command has changed the device's files."""
+        try:
+            self._check_permitted()
+        except Problem as problem:
+            self._give_up(problem)
+
+    def _check_permitted(self) -> None:
+        login = load_login()
+        if login is None:
+            raise Problem("This device has logged out. To connect it again, run `obsigen-runtime login`.")
+        if login != self._credentials.login:
+            raise Problem("This device has logged in anew. Start `obsigen-runtime run` again to use that.")
+        load_policy().check_tenant(login.tenant)
+
+    def _attempt(self, failed_before: bool) -> Problem | None:
+        self._check_permitted()
+        try:
+            connection = self._open()
+        except (Unreachable, Mistrusted) as failure:
+            if isinstance(failure, Mistrusted) and not self._has_connected:
+                raise
+            self._note_offline(failure.message)
+            return failure
+        began = time.monotonic()
+        ending = self._serve(connection)
+        if self._service.stopped.is_set():
+            return None
+        lasted = time.monotonic() - began > STEADY_AFTER_S
+        if ending.code == REVOKED:
+            raise Revoked
+        # An attempt that we gave up on can still arrive late, and then replaces this connection.
+        if ending.code == REPLACED and (lasted or not failed_before):
+            raise Problem(
+                "Another Runtime has connected with this device's login and taken this one's place. "
+                "If that is not you, revoke the device in the tenant's panel. "
+                "To give this computer a login of its own, run `obsigen-runtime login`."
+            )
+        # A tenant that lets us in only to close the door again must not be hammered.
+        if lasted or (connection.heard_from and ending.code is None):
+            self._backoff.reset()
+        self._note_offline(f"Lost the link to {self._route.tenant}: {ending.cause}.")
+        return None
+
+    def _open(self) -> Connection:
+        tokens = self._credentials.tokens
+        if not tokens.refresh:
+            return open_connection(self._route, self._credentials)
+        if tokens.renew_at is None or time.time() < tokens.renew_at:
+            with suppress(Revoked):  # or only expired: renewing will tell
+                return open_connection(self._route, self._credentials)
+        self._credentials.tokens = Endpoints(self._route, self._credentials.key).renew(tokens.refresh)
+        try:
+            keep_tokens(self._credentials.login, self._credentials.tokens)
+        except Problem as problem:
+            self._warn(f"The renewed token was not saved, so the next `run` may need a login. {problem}")
+        return open_connection(self._route, self._credentials)
+
+    def _serve(self, connection: Connection) -> Ending:
+        self._connection, self._has_connected, self._last_warning = connection, True, ""
+        if self._service.stopped.is_set():
+            connection.leave()
+        self._log("connected")
+        note_state(online=True)
+        self._say(f"Connected to {self._route.tenant}.")
+        session = self._service.session(connection.outbox.put)
+        try:
+            return connection.serve(session.receive)
+        finally:
+            self._connection = None
+            session.close()
+            self._log("disconnected")
+
+    def _note_offline(self, detail: str) -> None:
+        if detail != self._last_warning:
+            self._last_warning = detail
+            note_state(detail=detail)
+            self._warn(f"{detail} Trying again.")
+
+    def _give_up(self, failure: Exception) -> None:
+        if self._service.stopped.is_set() or self.failure:
+            return
+        self.failure = failure
+        try:
+            self.leave()
+            self._service.stop_work("The device's link to the tenant has ended.")
+            if isinstance(failure, Revoked):
+                self._log("revoked")
+                note_state(revoked=True, detail=failure.message)
+                with suppress(Problem):  # a locked keychain keeps what is now worthless
+                    forget(self._credentials.login)
+        finally:
+            self._service.stopped.set()
+
+    def _log(self, action: Literal["connected", "disconnected", "revoked"]) -> None:
+        with suppress(Problem):  # with no log, every request is refused, and says why
+            record(DeviceChanged(action=action, subject=str(self._route.tenant)))

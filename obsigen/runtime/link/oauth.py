@@ -1,0 +1,108 @@
+"""The tenant's OAuth endpoints: finding them (RFC 8414), and getting and revoking tokens."""
+
+import time
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Annotated, TypeVar
+
+from pydantic import BaseModel, Field, ValidationError
+
+from obsigen.core.errors import Problem
+from obsigen.runtime.link.answers import Answer
+from obsigen.runtime.link.credentials import Tokens
+from obsigen.runtime.link.dpop import DeviceKey
+from obsigen.runtime.link.failures import Mistrusted, Revoked, quoted
+from obsigen.runtime.link.route import Route
+from obsigen.runtime.link.web import request
+
+CLIENT_ID = "obsigen-runtime"
+METADATA_PATH = "/.well-known/oauth-authorization-server"
+
+Model = TypeVar("Model", bound=BaseModel)
+# A token goes into a header, so it may hold no space or line end.
+_Token = Annotated[str, Field(pattern=r"^[!-~]+$", max_length=8000)]
+
+
+class _Metadata(BaseModel):
+    issuer: str
+    device_authorization_endpoint: str
+    token_endpoint: str
+    revocation_endpoint: str | None = None
+
+
+class _Issued(BaseModel):
+    access_token: _Token
+    token_type: str
+    refresh_token: _Token | None = None
+    expires_in: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+
+
+class Endpoints:
+    """Made by asking the tenant; every endpoint is proven to lie on the tenant's own origin."""
+
+    def __init__(self, route: Route, key: DeviceKey) -> None:
+        self._route = route
+        self._key = key
+        self.tenant = tenant = route.tenant
+        answer = request(route, METADATA_PATH)
+        if answer.is_passing:
+            raise answer.failure(tenant)
+        if answer.status != HTTPStatus.OK:
+            raise Mistrusted(
+                f"{tenant} does not look like a tenant: it offers no login "
+                f"(HTTP {answer.status} for {METADATA_PATH}). Check the address."
+            )
+        metadata = self.read(answer, _Metadata)
+        tenant.target_of(metadata.issuer)
+        self._authorization = tenant.target_of(metadata.device_authorization_endpoint)
+        self._token = tenant.target_of(metadata.token_endpoint)
+        revocation = metadata.revocation_endpoint
+        self._revocation = tenant.target_of(revocation) if revocation else None
+
+    def ask_for_code(self, device_name: str) -> Answer:
+        form = {"client_id": CLIENT_ID, "scope": "device", "device_name": device_name}
+        return request(self._route, self._authorization, form)
+
+    def ask_for_tokens(self, grant: Mapping[str, str]) -> Answer:
+        return request(self._route, self._token, {"client_id": CLIENT_ID, **grant}, self._key)
+
+    def tokens_in(self, answer: Answer, earlier_refresh: str | None = None) -> Tokens:
+        issued = self.read(answer, _Issued)
+        if issued.token_type.lower() != "dpop":
+            raise Problem(
+                f"{self.tenant} gave a {quoted(issued.token_type)} token, which anyone who copied "
+                "it could use, so it was not kept. Ask the administrator to turn on DPoP."
+            )
+        lifetime = issued.expires_in
+        return Tokens(
+            access=issued.access_token,
+            refresh=issued.refresh_token or earlier_refresh,
+            renew_at=None if lifetime is None else time.time() + 0.9 * lifetime,
+        )
+
+    def renew(self, refresh: str) -> Tokens:
+        answer = self.ask_for_tokens({"grant_type": "refresh_token", "refresh_token": refresh})
+        if answer.status == HTTPStatus.OK:
+            return self.tokens_in(answer, refresh)
+        raise Revoked() if answer.error == "invalid_grant" else answer.failure(self.tenant)
+
+    def revoke(self, tokens: Tokens) -> None:
+        if self._revocation is None:
+            raise Problem(f"{self.tenant} offers no way to revoke a token.")
+        for kind, token in (("refresh_token", tokens.refresh), ("access_token", tokens.access)):
+            if token:
+                form = {"client_id": CLIENT_ID, "token": token, "token_type_hint": kind}
+                answer = request(self._route, self._revocation, form, self._key)
+                if answer.status != HTTPStatus.OK:
+                    raise answer.failure(self.tenant)
+
+    def read(self, answer: Answer, model: type[Model]) -> Model:
+        try:
+            return model.model_validate_json(answer.body)
+        except ValidationError as error:
+            place = error.errors()[0]["loc"]
+            fault = f"has no usable {place[0]}" if place else "is not a JSON object"
+            raise Mistrusted(
+                f"{self.tenant} does not look like a tenant: its answer {fault}. "
+                "Check the address, and whether this network wants you to sign in first."
+            ) from None

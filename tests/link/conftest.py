@@ -1,0 +1,67 @@
+import json
+
+import pytest
+
+from tests.link.authority import Authority
+from tests.link.scripted_tenant import ScriptedTenant
+from tests.support.linked import linked
+from tests.support.tenant import RunningTenant
+
+
+@pytest.fixture(autouse=True)
+def _no_outside_settings(monkeypatch):
+    for name in ("SSL_CERT_FILE", "SSL_CERT_DIR", "BROWSER"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def scripted():
+    with ScriptedTenant() as tenant:
+        yield tenant
+
+
+@pytest.fixture
+def authority(tmp_path):
+    return Authority(tmp_path)
+
+
+@pytest.fixture
+def secure(authority):
+    with ScriptedTenant(authority.server()) as tenant:
+        yield tenant
+
+
+@pytest.fixture
+def runtime(scripted, folder, cli):
+    """A `run` that shares S and is connected to the scripted tenant."""
+    cli("share", folder, "--ask", "outside")
+    with linked(scripted) as terminal:
+        yield terminal
+
+
+@pytest.fixture
+def refused_login(cli):
+    """What a login that must fail says."""
+
+    def attempt(url, *arguments, **options):
+        done = cli("login", url, "--no-browser", "--token-file", *arguments, status=1, **options)
+        return done.stdout + done.stderr
+
+    return attempt
+
+
+@pytest.fixture
+def kept(home):
+    """The file that holds the `token` or the `device-key`, and what is in it."""
+
+    def find(kind):
+        (path,) = (home / ".obsigen/state").glob(f"{kind}-*.json")
+        return path, json.loads(path.read_text())
+
+    return find
+
+
+@pytest.fixture
+def tenant(tmp_path):
+    with RunningTenant(tmp_path / "tenant") as real:
+        yield real
