@@ -1,0 +1,49 @@
+"""What went wrong with a model, in the user's words, and whether another try can help."""
+
+from pydantic_ai import exceptions as raised
+
+from obsigen_tenant.chat.profiles import FILE_NAME, Profile
+from obsigen_tenant.chat.turns.replies import ModelFailure
+
+_SEE_PROFILE = f"An administrator can check its profile in {FILE_NAME}."
+_LATER = "Try again in a few minutes."
+
+
+def explain(error: raised.AgentRunError, profile: Profile) -> ModelFailure:
+    """A provider's own message is left out: it can quote the key."""
+    wait_s = getattr(error, "retry_after", None) or 0.0
+    match error:
+        case raised.ModelRateLimitError():
+            return ModelFailure("The model is at its rate limit.", _LATER, wait_s)
+        case raised.ModelTimeoutError() | raised.ModelRequestTimeout():
+            return ModelFailure(f"The model was silent for {profile.timeout_s:g} s.", _LATER, 0)
+        case raised.ModelConnectionError():
+            cause = f"The connection to the model at {profile.address} failed."
+            return ModelFailure(cause, "An administrator can check that its server is up.", 0)
+        case raised.ModelUnavailableError() | raised.ModelServerError():
+            return ModelFailure("The model's server failed.", _LATER, wait_s)
+        case _:
+            return _lasting(error, profile) or ModelFailure("The model's reply could not be read.", _LATER, 0)
+
+
+def _lasting(error: raised.AgentRunError, profile: Profile) -> ModelFailure | None:
+    match error:
+        case raised.ModelAuthenticationError():
+            return ModelFailure("The model's server refused the tenant's key.", _SEE_PROFILE)
+        case raised.ModelQuotaExceededError():
+            return ModelFailure("The model's quota is used up.", "Tell an administrator.")
+        case raised.ModelNotFoundError():
+            return ModelFailure(f"The model's server has no {profile.model}.", _SEE_PROFILE)
+        case raised.ModelContextWindowExceededError():
+            return ModelFailure("This conversation is too long for the model.", "Start a new one.")
+        case raised.ModelHTTPError():
+            return ModelFailure(f"The model's server gave HTTP {error.status_code}.", _SEE_PROFILE)
+        case raised.ToolRetriesExceeded() | raised.UsageLimitExceeded():
+            cause = "The model kept sending tool calls that make no sense."
+            return ModelFailure(cause, "Ask in other words, or use another model.")
+        case raised.OutputTokenLimitExceeded():
+            return ModelFailure("The model's reply was too long.", "Ask for less at a time.")
+        case raised.ContentFilterError():
+            return ModelFailure("The model declined to answer.", "Ask in other words.")
+        case _:
+            return None

@@ -1,0 +1,32 @@
+"""What an administrator sets on the page: the glossary, and how long conversations are kept."""
+
+from obsigen_tenant.chat.tables import ChatSettings
+from obsigen_tenant.errors import Problem
+from obsigen_tenant.tenant import Tenant
+
+DEFAULT_RETENTION_DAYS = 30
+MAX_RETENTION_DAYS = 3650
+MAX_GLOSSARY_CHARACTERS = 20_000
+
+
+def load_settings(tenant: Tenant) -> ChatSettings:
+    with tenant.database.begin() as db:
+        saved = db.get(ChatSettings, 1)
+    return saved or ChatSettings(id=1, glossary="", retention_days=DEFAULT_RETENTION_DAYS)
+
+
+def save_settings(tenant: Tenant, glossary: str, retention_days: str) -> None:
+    glossary = "\n".join(glossary.replace("\0", "").splitlines()).strip()
+    if len(glossary) > MAX_GLOSSARY_CHARACTERS:
+        raise Problem(
+            f"The glossary has {len(glossary):,} characters and goes with every request to the "
+            f"model. Shorten it to {MAX_GLOSSARY_CHARACTERS:,}."
+        )
+    try:
+        days = int(retention_days)
+    except ValueError:
+        days = 0
+    if not 1 <= days <= MAX_RETENTION_DAYS:
+        raise Problem(f"Give the retention as a number of days from 1 to {MAX_RETENTION_DAYS}.")
+    with tenant.database.begin() as db:
+        db.merge(ChatSettings(id=1, glossary=glossary, retention_days=days))

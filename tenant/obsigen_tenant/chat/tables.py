@@ -1,0 +1,106 @@
+"""Conversations. Unlike the tenant's other tables, these hold file content."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import JSON, ForeignKey, Text, UniqueConstraint
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from obsigen_tenant.store.tables import Base, now
+
+
+class ChatSettings(Base):
+    """One row, made when an administrator first saves the settings."""
+
+    __tablename__ = "chat_settings"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    glossary: Mapped[str] = mapped_column(Text)
+    retention_days: Mapped[int]
+
+
+class Conversation(Base):
+    """Bound to one profile, so that what one lane has read never reaches another."""
+
+    __tablename__ = "chat_conversations"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id", ondelete="CASCADE"), index=True)
+    device_id: Mapped[str]
+    folder: Mapped[str]
+    profile: Mapped[str]
+    destination: Mapped[str]
+    title: Mapped[str]
+    last_turn_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class ChatStep(Base):
+    """A tool call, a piece of the model's text or a notice, in the order of the turn."""
+
+    __tablename__ = "chat_steps"
+
+    turn_id: Mapped[str] = mapped_column(ForeignKey("chat_turns.id", ondelete="CASCADE"), primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    kind: Mapped[str]  # call, text or notice
+    reply: Mapped[int]  # which of the model's replies it belongs to
+    revision: Mapped[int]  # the turn's, when this step last changed
+    state: Mapped[str] = mapped_column(default="done")  # queued, running, done, refused, unfinished
+    text: Mapped[str] = mapped_column(Text, default="")
+    tool: Mapped[str] = mapped_column(default="")
+    call_id: Mapped[str] = mapped_column(default="")
+    arguments: Mapped[dict[str, Any]] = mapped_column(JSON, default=dict)
+    result: Mapped[dict[str, Any]] = mapped_column(JSON, default=dict)
+    images: Mapped[list[dict[str, Any]]] = mapped_column(JSON, default=list)
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in ("queued", "running")
+
+
+class ChatTurn(Base):
+    __tablename__ = "chat_turns"
+    __table_args__ = (UniqueConstraint("conversation_id", "position"),)
+
+    id: Mapped[str] = mapped_column(primary_key=True)  # also the turn's name on the device
+    conversation_id: Mapped[str] = mapped_column(ForeignKey("chat_conversations.id", ondelete="CASCADE"))
+    position: Mapped[int]
+    prompt: Mapped[str] = mapped_column(Text)
+    mode: Mapped[str]  # code or plan
+    attachment_names: Mapped[list[str]] = mapped_column(JSON)
+    model: Mapped[str]
+    lane: Mapped[str]
+    state: Mapped[str] = mapped_column(default="working", index=True)  # then ending, ended, undoing
+    outcome: Mapped[str | None]
+    reason: Mapped[str] = mapped_column(Text, default="")
+    revision: Mapped[int] = mapped_column(default=0)
+    replies: Mapped[int] = mapped_column(default=0)
+    input_tokens: Mapped[int] = mapped_column(default=0)
+    output_tokens: Mapped[int] = mapped_column(default=0)
+    tokens_estimated: Mapped[bool] = mapped_column(default=False)
+    seconds: Mapped[float] = mapped_column(default=0.0)
+    ending: Mapped[dict[str, Any]] = mapped_column(JSON, default=dict)  # what end_turn gave
+    undo: Mapped[dict[str, Any]] = mapped_column(JSON, default=dict)
+    attached: Mapped[list[dict[str, Any]]] = mapped_column(JSON, deferred=True)
+    messages: Mapped[str | None] = mapped_column(Text, deferred=True)  # the checkpoint
+
+    conversation: Mapped[Conversation] = relationship(lazy="joined")
+    steps: Mapped[list[ChatStep]] = relationship(
+        order_by=ChatStep.number, lazy="selectin", passive_deletes=True
+    )
+
+    @property
+    def calls(self) -> list[ChatStep]:
+        return [step for step in self.steps if step.kind == "call"]
+
+    @property
+    def last_calls(self) -> list[ChatStep]:
+        """The calls whose results the model has yet to see."""
+        return [step for step in self.calls if step.reply == self.replies]
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    @property
+    def is_undone(self) -> bool:
+        return "restored" in self.undo

@@ -1,0 +1,1 @@
+"""The parts of `obsigen-tenant ask`."""

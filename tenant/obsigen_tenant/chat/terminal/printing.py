@@ -1,0 +1,86 @@
+"""A turn on a terminal: the answer on standard output, everything else on standard error."""
+
+import sys
+from typing import Any
+
+from obsigen_tenant.chat.web.prose import visible_lines
+from obsigen_tenant.text import visible
+
+_DETAIL_LINES = 12
+
+
+class Printer:
+    def __init__(self, *, quiet: bool) -> None:
+        self.answer = ""
+        self._quiet = quiet
+        self._announced: set[int] = set()
+        self._waiting_for = ""
+
+    def begin(self, started: dict[str, Any]) -> None:
+        self._note(f"{started['model']} in {started['folder']}, {started['lane']} lane.")
+        self._note(f"File content goes through the tenant to {started['destination']}.\n")
+
+    def show(self, news: dict[str, Any]) -> None:
+        for step in news["steps"]:
+            if step["kind"] == "call":
+                self._show_call(step)
+            elif step["kind"] == "notice":
+                self._note(step["text"])
+            else:
+                self.answer = step["text"]
+                if not self._quiet:
+                    print(visible_lines(step["text"]), flush=True)
+        self.waiting(news["waiting_for"])
+
+    def waiting(self, what: str) -> None:
+        if what and what != self._waiting_for:
+            self._note(f"    {visible(what)}…")
+        self._waiting_for = what
+
+    def end(self, started: dict[str, Any], news: dict[str, Any], *, planned: bool) -> None:
+        if news["reason"]:
+            self._note(f"\n{news['reason']}")
+        if not planned and news["ending"]:
+            self._show_changes(started["turn"], news["ending"])
+        usage = news["usage"]
+        tokens = f"{usage['input_tokens']:,} tokens in, {usage['output_tokens']:,} out"
+        self._note(f"\n{'About ' if usage['estimated'] else ''}{tokens}, {usage['seconds']} s.")
+        request = "Carry out the plan" if planned else "…"
+        self._note(f'Go on: obsigen-tenant ask "{request}" --continue {started["conversation"]}')
+
+    def _show_call(self, step: dict[str, Any]) -> None:
+        if step["state"] == "queued":
+            return
+        if step["number"] not in self._announced:
+            self._announced.add(step["number"])
+            self._note(f"  {visible(step['verb'])} {visible(step['subject'])}")
+        if step["state"] == "running":
+            return
+        lines = [line for _, line in step["lines"]]
+        for line in lines[:_DETAIL_LINES]:
+            self._note(f"    | {line}")
+        if len(lines) > _DETAIL_LINES:
+            self._note(f"    | … and {len(lines) - _DETAIL_LINES} more")
+        marks = ", ".join(mark for _, mark in step["marks"])
+        if result := ": ".join(filter(None, (marks, step["text"]))):
+            self._note(f"    {visible(result)}")
+
+    def _show_changes(self, turn: str, ending: dict[str, Any]) -> None:
+        self._note("\nWhat I changed")
+        if "error" in ending:
+            self._note(f"  The list could not be fetched. {ending['error']['message']}")
+            return
+        for changed in ending["changes"]:
+            autorun = " (runs by itself)" if changed.get("autorun") else ""
+            self._note(f"  {changed['change']:<9}{visible(changed['path'])}{autorun}")
+        if checked := ending["verification"]:
+            verdict = "passed" if checked["passed"] else "failed"
+            self._note(f"  Verification {verdict}: {visible(checked['command'])}")
+            for line in [] if checked["passed"] else checked["output"].splitlines()[-_DETAIL_LINES:]:
+                self._note(f"    | {line}")
+        undo = f"  Undo it on your computer: obsigen-runtime undo {turn}"
+        self._note(undo if ending["changes"] else "  Nothing in your shared folders.")
+
+    def _note(self, text: str) -> None:
+        if not self._quiet:
+            print(visible_lines(text), file=sys.stderr, flush=True)

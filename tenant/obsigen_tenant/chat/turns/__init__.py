@@ -1,0 +1,1 @@
+"""Working a turn: its loop, its checkpoints and its steps on the device."""

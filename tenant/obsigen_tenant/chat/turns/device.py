@@ -1,0 +1,121 @@
+"""One turn's calls to the device."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from mcp_types import CallToolResult, ImageContent, TextContent, Tool
+
+from obsigen_tenant.chat.tables import ChatTurn
+from obsigen_tenant.chat.turns.record import failure
+from obsigen_tenant.devices.errors import DeviceError, DeviceOffline
+from obsigen_tenant.store.tables import Device
+from obsigen_tenant.tenant import Tenant
+
+WAITING_FOR_DEVICE = "Waiting for your computer to come back online"
+
+# The tenant ends a turn and the user asks for an undo; neither is the model's to do.
+_NOT_FOR_THE_MODEL = ("end_turn", "undo_turn")
+_STEP_FAULTS = ("busy", "too_large", "bad_reply", "rejected")
+_RECHECK_S = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    result: dict[str, Any]
+    images: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def error_code(self) -> str | None:
+        error = self.result.get("error")
+        return str(error.get("code")) if isinstance(error, dict) else None
+
+
+class TurnDevice:
+    """Waits for a device that is offline, and raises TimeoutError after `patience_s`."""
+
+    def __init__(self, tenant: Tenant, turn: ChatTurn, patience_s: float | None = None) -> None:
+        # An undo is a turn of its own: the old name would start a second turn of that name.
+        undoing = turn.state == "undoing"
+        self._name = f"{turn.id}-undo" if undoing else turn.id
+        self._mode = "plan" if turn.mode == "plan" and not undoing else None
+        self._patience_s = patience_s
+        self._hub = tenant.hub
+        self._turn = turn
+
+    async def tools(self, on_wait: Callable[[str], None]) -> list[Tool]:
+        while True:
+            device = await self._online(on_wait)
+            try:
+                offered = await self._hub.tools(device)
+            except DeviceOffline:
+                continue
+            return [tool for tool in offered if tool.name not in _NOT_FOR_THE_MODEL]
+
+    async def call(
+        self,
+        tool: str,
+        arguments: dict[str, Any],
+        *,
+        step: str,
+        on_wait: Callable[[str], None],
+        label: str | None = None,
+    ) -> Answer:
+        """However often it is sent, a step has one key, so the device does it once."""
+
+        async def on_progress(_done: float, _total: float | None, message: str | None) -> None:
+            on_wait(message or "")
+
+        while True:
+            device = await self._online(on_wait)
+            try:
+                reply = await self._hub.call(
+                    device,
+                    tool,
+                    arguments,
+                    turn=self._name,
+                    label=label,
+                    mode=self._mode,
+                    key=f"{self._turn.id}/{step}",
+                    agent="Chat",
+                    on_progress=on_progress,
+                )
+            except DeviceOffline:
+                continue
+            except DeviceError as error:
+                if error.code not in _STEP_FAULTS:
+                    raise
+                return Answer(failure(error.code, str(error)))
+            return _answer(reply)
+
+    async def _online(self, on_wait: Callable[[str], None]) -> Device:
+        device = self._device()
+        if self._hub.is_online(device.id):
+            return device
+        on_wait(WAITING_FOR_DEVICE)
+        async with asyncio.timeout(self._patience_s):
+            while not await self._hub.wait_online(device.id, _RECHECK_S):
+                self._device()
+        on_wait("")
+        return device
+
+    def _device(self) -> Device:
+        """Raises once the device is revoked."""
+        conversation = self._turn.conversation
+        return self._hub.choose(conversation.user_id, conversation.device_id)
+
+
+def _answer(reply: CallToolResult) -> Answer:
+    result = reply.structured_content
+    if not isinstance(result, dict):
+        text = "\n".join(part.text for part in reply.content if isinstance(part, TextContent))
+        result = failure("invalid", text) if reply.is_error else {"text": text}
+    images = [
+        {"media_type": part.mime_type, "base64": part.data}
+        for part in reply.content
+        if isinstance(part, ImageContent)
+    ]
+    if images:
+        result = {name: value for name, value in result.items() if name != "base64"}
+    return Answer(result, images)

@@ -1,0 +1,133 @@
+"""A turn's checkpoints. Each change is stored before anyone is told of it."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from sqlalchemy import select
+from sqlalchemy.orm import undefer
+
+from obsigen_tenant.chat.tables import ChatStep, ChatTurn
+from obsigen_tenant.chat.turns.replies import Outcome, Reply
+from obsigen_tenant.tenant import Tenant
+
+_WITH_MESSAGES = (undefer(ChatTurn.messages), undefer(ChatTurn.attached))
+_NOT_STARTED = "The turn ended before this step began."
+_INTERRUPTED = "The turn ended during this step. It may have been done in part."
+
+
+class TurnRecord:
+    """The one writer of a turn while it is at work."""
+
+    def __init__(self, tenant: Tenant, turn_id: str) -> None:
+        self.tenant = tenant
+        self.drafted = ""
+        self.waiting_for = ""
+        self.news = asyncio.Event()
+        with tenant.database.begin() as db:
+            self.turn = db.get_one(ChatTurn, turn_id, options=_WITH_MESSAGES)
+        self._clock = time.monotonic()
+
+    def earlier_turns(self) -> list[ChatTurn]:
+        query = (
+            select(ChatTurn)
+            .where(ChatTurn.conversation_id == self.turn.conversation_id)
+            .where(ChatTurn.position < self.turn.position)
+            .order_by(ChatTurn.position)
+            .options(*_WITH_MESSAGES)
+        )
+        with self.tenant.database.begin() as db:
+            return list(db.scalars(query))
+
+    @contextmanager
+    def changing(self) -> Iterator[ChatTurn]:
+        with self.tenant.database.begin() as db:
+            db.add(self.turn)
+            self.turn.revision += 1
+            self.drafted = self.waiting_for = ""
+            if self.turn.state in ("working", "ending"):
+                before, self._clock = self._clock, time.monotonic()
+                self.turn.seconds += self._clock - before
+            yield self.turn
+        self._announce()
+
+    @contextmanager
+    def off_the_clock(self) -> Iterator[None]:
+        yield
+        self._clock = time.monotonic()
+
+    def wait_for(self, what: str) -> None:
+        if what != self.waiting_for:
+            self.waiting_for = what
+            self._announce()
+
+    def draft(self, text: str) -> None:
+        self.drafted = text
+        self._announce()
+
+    def notice(self, text: str) -> None:
+        with self.changing():
+            self._add_step("notice", text=text)
+
+    def spend(self, input_tokens: int, output_tokens: int, *, estimated: bool) -> None:
+        with self.changing() as turn:
+            turn.input_tokens += input_tokens
+            turn.output_tokens += output_tokens
+            turn.tokens_estimated |= estimated
+
+    def keep_reply(self, reply: Reply) -> None:
+        """Calls get their numbers, and so their idempotency keys, before any of them is sent."""
+        with self.changing() as turn:
+            turn.messages = reply.messages
+            turn.replies += 1
+            if reply.text:
+                self._add_step("text", text=reply.text)
+            if reply.cut_short:
+                self._add_step("notice", text="The reply stops here: it reached its length limit.")
+            for call in reply.calls:
+                self._add_step(
+                    "call",
+                    state="queued",
+                    tool=call.tool,
+                    call_id=call.id,
+                    arguments=call.arguments,
+                )
+            if not reply.calls:
+                turn.state, turn.outcome = "ending", "done"
+
+    def update_step(self, step: ChatStep, state: str, **values: Any) -> None:
+        with self.changing():
+            self._set(step, state=state, **values)
+
+    def end_early(self, outcome: Outcome, reason: str) -> None:
+        if self.turn.state != "working":
+            return
+        with self.changing() as turn:
+            turn.state, turn.outcome, turn.reason = "ending", outcome, reason
+            for step in turn.calls:
+                if step.is_open:
+                    message = _INTERRUPTED if step.state == "running" else _NOT_STARTED
+                    self._set(step, state="unfinished", result=failure("ended", message))
+
+    def _add_step(self, kind: str, **values: Any) -> None:
+        turn = self.turn
+        number = len(turn.steps) + 1
+        turn.steps.append(
+            ChatStep(number=number, kind=kind, reply=turn.replies, revision=turn.revision, **values)
+        )
+
+    def _set(self, step: ChatStep, **values: Any) -> None:
+        step.revision = self.turn.revision
+        for name, value in values.items():
+            setattr(step, name, value)
+
+    def _announce(self) -> None:
+        self.news.set()
+        self.news = asyncio.Event()
+
+
+def failure(code: str, message: str) -> dict[str, Any]:
+    """The tenant's own failures take the shape of the device's refusals."""
+    return {"error": {"code": code, "message": message}}

@@ -1,0 +1,48 @@
+"""What passes between a turn's loop and the model, free of the agent library's types."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+Outcome = Literal["done", "stopped", "budget", "failed"]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str
+    tool: str
+    arguments: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """The model's next move. With no calls, the work is done."""
+
+    messages: str
+    text: str
+    calls: tuple[ToolCall, ...]
+    cut_short: bool
+
+
+class Onlooker(Protocol):
+    """Told of things as they happen, while a reply is still on its way."""
+
+    def draft(self, text: str) -> None: ...
+    def notice(self, text: str) -> None: ...
+    def spend(self, input_tokens: int, output_tokens: int, *, estimated: bool) -> None: ...
+
+
+class ModelFailure(Exception):
+    """`wait_s` is the least wait before another try, or None when no try can help."""
+
+    def __init__(self, cause: str, advice: str, wait_s: float | None = None) -> None:
+        super().__init__(f"{cause} {advice}")
+        self.cause = cause
+        self.wait_s = wait_s
+
+
+class EarlyEnd(Exception):
+    """The turn ends before the model is done; the message tells the user why."""
+
+    def __init__(self, outcome: Outcome, reason: str) -> None:
+        super().__init__(reason)
+        self.outcome = outcome

@@ -1,0 +1,130 @@
+"""The turns at work in this process. Each is a task, so it outlives the page that began it."""
+
+import asyncio
+import logging
+import secrets
+from typing import Any
+
+from sqlalchemy import select
+
+from obsigen_tenant.chat.tables import ChatTurn
+from obsigen_tenant.chat.turns.device import TurnDevice
+from obsigen_tenant.chat.turns.loop import TurnLoop
+from obsigen_tenant.chat.turns.record import TurnRecord, failure
+from obsigen_tenant.chat.turns.replies import EarlyEnd
+from obsigen_tenant.errors import Problem
+from obsigen_tenant.tenant import Tenant
+
+_RETURN_WAIT_S = 15
+_LONGEST_CLOSING_S = 3600
+_UNEXPECTED = "The tenant failed during this turn. An administrator can find the cause in its log."
+
+_log = logging.getLogger(__name__)
+
+
+class RunningTurns:
+    def __init__(self, tenant: Tenant) -> None:
+        self._tenant = tenant
+        self._records: dict[str, TurnRecord] = {}
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._loops: dict[str, asyncio.Task[None]] = {}
+
+    def record_of(self, turn_id: str) -> TurnRecord | None:
+        return self._records.get(turn_id)
+
+    def resume_all(self) -> None:
+        with self._tenant.database.begin() as db:
+            unfinished = list(db.scalars(select(ChatTurn.id).where(ChatTurn.state != "ended")))
+        for turn_id in unfinished:
+            record = TurnRecord(self._tenant, turn_id)
+            if record.turn.state == "working":
+                record.notice("The tenant restarted. The turn goes on from its last step.")
+            self._begin(record)
+
+    def start(self, turn_id: str) -> None:
+        self._begin(TurnRecord(self._tenant, turn_id))
+
+    def stop(self, turn_id: str) -> None:
+        if record := self._records.get(turn_id):
+            record.end_early("stopped", "You stopped this turn.")
+        if loop := self._loops.get(turn_id):
+            loop.cancel()
+
+    def undo(self, turn_id: str) -> None:
+        record = TurnRecord(self._tenant, turn_id)
+        if record.turn.state != "ended":
+            raise Problem("This turn is still at work. Stop it or wait, then undo it.")
+        with record.changing() as turn:
+            # A key of its own for each time of asking, or a first "no" would stand for ever.
+            turn.state, turn.undo = "undoing", {"step": f"undo-{secrets.token_hex(4)}"}
+        self._begin(record)
+
+    async def close(self) -> None:
+        """Leaves each record as it stands, for the next start to resume."""
+        tasks = list(self._tasks.values())
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _begin(self, record: TurnRecord) -> None:
+        self._records[record.turn.id] = record
+        self._tasks[record.turn.id] = asyncio.create_task(self._see_through(record))
+
+    async def _see_through(self, record: TurnRecord) -> None:
+        turn_id = record.turn.id
+        try:
+            if record.turn.state == "working":
+                await self._work(record)
+            await self._finish(record)
+        except Exception:
+            _log.exception("Turn %s failed", turn_id)
+            # Read afresh: a failed write leaves the record in memory unusable.
+            record = TurnRecord(self._tenant, turn_id)
+            record.end_early("failed", _UNEXPECTED)
+            with record.changing() as turn:
+                turn.state = "ended"
+        finally:
+            del self._records[turn_id], self._tasks[turn_id]
+
+    async def _work(self, record: TurnRecord) -> None:
+        try:
+            loop = self._loops[record.turn.id] = asyncio.create_task(TurnLoop(record).run())
+            await loop
+        except asyncio.CancelledError:
+            if self._tasks[record.turn.id].cancelling():
+                raise
+        except EarlyEnd as end:
+            record.end_early(end.outcome, str(end))
+        except Problem as problem:
+            record.end_early("failed", str(problem))
+        finally:
+            self._loops.pop(record.turn.id, None)
+
+    async def _finish(self, record: TurnRecord) -> None:
+        turn = record.turn
+        result: dict[str, Any] = {}
+        if turn.state == "undoing":
+            result = await self._call(record, "undo_turn", {"turn": turn.id}, turn.undo["step"])
+            if result.get("error", {}).get("code") != "offline":
+                await self._call(record, "end_turn", {}, f"{turn.undo['step']}-end")
+        elif turn.calls:
+            result = await self._call(record, "end_turn", {}, "end")
+        with record.changing():
+            if turn.state == "undoing":
+                turn.undo = result
+            else:
+                turn.ending = result
+            turn.state = "ended"
+
+    async def _call(
+        self, record: TurnRecord, tool: str, arguments: dict[str, Any], step: str
+    ) -> dict[str, Any]:
+        device = TurnDevice(self._tenant, record.turn, patience_s=_RETURN_WAIT_S)
+        try:
+            async with asyncio.timeout(_LONGEST_CLOSING_S):
+                answer = await device.call(tool, arguments, step=step, on_wait=record.wait_for)
+        except TimeoutError:
+            return failure("offline", "Your computer did not answer. Is obsigen-runtime running?")
+        except Problem as problem:
+            return failure("offline", str(problem))
+        return answer.result

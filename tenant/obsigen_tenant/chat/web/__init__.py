@@ -1,0 +1,1 @@
+"""What a browser and `obsigen-tenant ask` see of conversations."""

@@ -1,0 +1,83 @@
+"""What the page's forms do. Each also works as a plain form, without the page's script."""
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from obsigen_tenant.chat import conversations
+from obsigen_tenant.chat.conversations import Ask
+from obsigen_tenant.chat.tables import ChatTurn, Conversation
+from obsigen_tenant.chat.web.forms import MAX_FORM_BYTES, ask_in, wants_json
+from obsigen_tenant.chat.web.news import running_turns
+from obsigen_tenant.errors import Problem
+from obsigen_tenant.tenant import tenant_of
+from obsigen_tenant.web.access import field, posted_form, signed_in
+from obsigen_tenant.web.pages import see_other
+
+
+async def begin(request: Request) -> Response:
+    tenant, user = tenant_of(request), signed_in(request)
+    form = await posted_form(request, max_bytes=MAX_FORM_BYTES)
+    ask = await ask_in(form)
+    device_id, _, folder = str(form.get("place", "")).partition("/")
+    device = tenant.hub.choose(user.id, device_id or None)
+    conversation = conversations.new_conversation(tenant, device, folder, field(form, "model"))
+    return _start(request, conversation, ask)
+
+
+async def go_on(request: Request) -> Response:
+    user = signed_in(request)
+    ask = await ask_in(await posted_form(request, max_bytes=MAX_FORM_BYTES))
+    return _start(request, _conversation(request, user.id), ask)
+
+
+async def accept(request: Request) -> Response:
+    plan = await _posted_turn(request)
+    last = conversations.turns_of(tenant_of(request), plan.conversation)[-1]
+    if (plan.mode, plan.outcome) != ("plan", "done") or plan.id != last.id:
+        raise Problem("Only a finished plan at the end of its conversation can be accepted.")
+    return _start(request, plan.conversation, Ask("Carry out the plan."))
+
+
+async def stop(request: Request) -> Response:
+    turn = await _posted_turn(request)
+    running_turns(request).stop(turn.id)
+    return _stay(request, turn)
+
+
+async def undo(request: Request) -> Response:
+    turn = await _posted_turn(request)
+    running_turns(request).undo(turn.id)
+    return _stay(request, turn)
+
+
+async def delete(request: Request) -> Response:
+    user = signed_in(request)
+    await posted_form(request)
+    conversations.delete_conversation(tenant_of(request), _conversation(request, user.id))
+    return _go(request, "/chat")
+
+
+def _conversation(request: Request, user_id: int) -> Conversation:
+    return conversations.find_conversation(tenant_of(request), user_id, request.path_params["id"])
+
+
+async def _posted_turn(request: Request) -> ChatTurn:
+    user = signed_in(request)
+    await posted_form(request)
+    return conversations.find_turn(tenant_of(request), user.id, request.path_params["turn"])
+
+
+def _start(request: Request, conversation: Conversation, ask: Ask) -> Response:
+    turn = conversations.add_turn(tenant_of(request), conversation, ask)
+    running_turns(request).start(turn.id)
+    return _go(request, f"/chat/c/{conversation.id}")
+
+
+def _go(request: Request, location: str) -> Response:
+    return JSONResponse({"location": location}) if wants_json(request) else see_other(location)
+
+
+def _stay(request: Request, turn: ChatTurn) -> Response:
+    if wants_json(request):
+        return JSONResponse({})
+    return see_other(f"/chat/c/{turn.conversation_id}#{turn.id}")

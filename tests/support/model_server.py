@@ -1,0 +1,180 @@
+"""A model server on loopback that follows a script. It speaks OpenAI's and Anthropic's streams."""
+
+import itertools
+import json
+import queue
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+_call_numbers = itertools.count(1)
+
+
+@dataclass
+class Say:
+    """One reply: some text, then calls of (tool, arguments). Arguments given as str go as is."""
+
+    text: str = ""
+    calls: list = field(default_factory=list)
+    usage: tuple | None = (100, 20)
+    hold: threading.Event | None = None  # the reply stops after its text until this is set
+    dropped: bool = False  # the connection is lost before the reply is complete
+
+
+@dataclass
+class Fail:
+    status: int
+    headers: dict = field(default_factory=dict)
+    message: str = "scripted failure"
+
+
+class Silence:
+    """No reply at all."""
+
+
+def call(tool, **arguments):
+    return Say(calls=[(tool, arguments)])
+
+
+@dataclass
+class Received:
+    body: dict
+    headers: dict
+
+    @property
+    def text(self):
+        return json.dumps(self.body, ensure_ascii=False)
+
+    @property
+    def results(self):
+        """What the tools gave, oldest first (in OpenAI's format)."""
+        return [message["content"] for message in self.body["messages"] if message["role"] == "tool"]
+
+
+class ModelServer(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.origin = f"http://127.0.0.1:{self.server_port}"
+        self.url = f"{self.origin}/v1"
+        self.closing = threading.Event()
+        self.script()
+
+    def script(self, *moves):
+        """Forget the past and answer the next requests with these moves."""
+        self.received = []
+        self.moves = queue.SimpleQueue()
+        for move in moves:
+            self.moves.put(move)
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def log_message(self, *_):
+        pass
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        try:
+            move = self.server.moves.get_nowait()
+        except queue.Empty:
+            move = Fail(400, message="the script has run out")
+        self.server.received.append(Received(body, headers))
+        self.close_connection = True
+        with suppress(ConnectionError):
+            if isinstance(move, Silence):
+                self.server.closing.wait()
+            elif isinstance(move, Fail):
+                self._fail(move)
+            else:
+                self._stream(move, _anthropic if "/messages" in self.path else _openai, body)
+
+    def _fail(self, move):
+        data = json.dumps({"error": {"message": move.message}}).encode()
+        self._head(move.status, "application/json", {"Content-Length": len(data), **move.headers})
+        self.wfile.write(data)
+
+    def _stream(self, move, dialect, body):
+        self._head(200, "text/event-stream", {"Transfer-Encoding": "chunked"})
+        calls = [
+            (f"call_{next(_call_numbers)}", tool, given if type(given) is str else json.dumps(given))
+            for tool, given in move.calls
+        ]
+        for event in dialect(move, calls, body["model"]):
+            if event is not None:
+                self.wfile.write(b"%x\r\n%s\r\n" % (len(event.encode()), event.encode()))
+            elif move.dropped:
+                return
+            elif move.hold:
+                move.hold.wait(120)
+        self.wfile.write(b"0\r\n\r\n")
+
+    def _head(self, status, content_type, headers):
+        self.send_response(status)
+        for name, value in {"Content-Type": content_type, "Connection": "close", **headers}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+
+
+def _pieces(text):
+    return [text[start : start + 16] for start in range(0, len(text), 16)]
+
+
+def _openai(move, calls, model):
+    """Yields None where the reply may be held or dropped."""
+
+    def chunk(delta=None, finish=None, **more):
+        choices = [] if delta is None else [{"index": 0, "delta": delta, "finish_reason": finish}]
+        head = {"id": "reply", "object": "chat.completion.chunk", "created": 1, "model": model}
+        return f"data: {json.dumps({**head, 'choices': choices, **more})}\n\n"
+
+    yield chunk({"role": "assistant"})
+    yield from (chunk({"content": piece}) for piece in _pieces(move.text))
+    for index, (call_id, tool, arguments) in enumerate(calls):
+        function = {"name": tool, "arguments": arguments}
+        called = {"index": index, "id": call_id, "type": "function", "function": function}
+        yield chunk({"tool_calls": [called]})
+    yield None
+    yield chunk({}, "tool_calls" if calls else "stop")
+    if move.usage:
+        sent, made = move.usage
+        yield chunk(usage={"prompt_tokens": sent, "completion_tokens": made, "total_tokens": sent + made})
+    yield "data: [DONE]\n\n"
+
+
+def _anthropic(move, calls, model):
+    def event(kind, **fields):
+        return f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n"
+
+    sent, made = move.usage
+    message = {"id": "reply", "type": "message", "role": "assistant", "model": model}
+    usage = {"input_tokens": sent, "output_tokens": 0}
+    yield event("message_start", message={**message, "content": [], "usage": usage})
+    blocks = [
+        (
+            {"type": "tool_use", "id": call_id, "name": tool, "input": {}},
+            {"type": "input_json_delta", "partial_json": arguments},
+        )
+        for call_id, tool, arguments in calls
+    ]
+    if move.text:
+        blocks.insert(0, ({"type": "text", "text": ""}, {"type": "text_delta", "text": move.text}))
+    for index, (block, delta) in enumerate(blocks):
+        yield event("content_block_start", index=index, content_block=block)
+        yield event("content_block_delta", index=index, delta=delta)
+        yield event("content_block_stop", index=index)
+    yield None
+    stop = {"stop_reason": "tool_use" if calls else "end_turn"}
+    yield event("message_delta", delta=stop, usage={"output_tokens": made})
+    yield event("message_stop")
