@@ -1,0 +1,117 @@
+"""Making the steps of a plan agree with one another and with what else is in the folder."""
+
+from collections.abc import Mapping
+
+from obsigen.core.undo.record import Entry
+from obsigen.core.undo.state import State, same_content
+from obsigen.core.undo.steps import Plan, Reason, Step, Way
+from obsigen.core.undo.tree import Tree, parent_of
+
+
+def fit_together(plan: Plan, entries: Mapping[str, Entry], tree: Tree, *, force: bool) -> None:
+    """Giving up one step can rule out another, so go round until none is lost."""
+    if force:
+        for path, step in sorted(plan.steps.items()):
+            if step.target.exists:
+                _bring_back_parents(plan, entries, tree, path)
+    count = -1
+    while count != len(plan.steps):
+        count = len(plan.steps)
+        _require_parents(plan, tree)
+        _pair_moves(plan, entries)
+        _require_empty_directories(plan, tree)
+
+
+def _bring_back_parents(plan: Plan, entries: Mapping[str, Entry], tree: Tree, path: str) -> None:
+    model = None
+    while (path := parent_of(path)) and path not in plan.steps:
+        found = tree.observe(path)
+        if found.kind == "directory":
+            return
+        if path in entries and entries[path].before.kind == "directory":
+            model = entries[path].before
+        elif found.exists or model is None:
+            return
+        plan.steps[path] = Step(Way.WRITE, found, model, forced=True)
+
+
+def _require_parents(plan: Plan, tree: Tree) -> None:
+    for path, step in sorted(plan.steps.items()):
+        if step.target.exists and not step.found.exists:
+            parent = parent_of(path)
+            ends_as = plan.steps[parent].target if parent in plan.steps else tree.glance(parent)
+            if ends_as.kind != "directory":
+                plan.leave(path, Reason.FOLDER_GONE)
+
+
+def _pair_moves(plan: Plan, entries: Mapping[str, Entry]) -> None:
+    """A file that has no copy goes back to where it was, or stays where it is."""
+    leaving = {path for path, step in plan.steps.items() if step.way is not Way.ADJUST}
+    for path, step in list(plan.steps.items()):
+        if step.way is Way.MOVE_BACK and step.source not in leaving:
+            plan.leave(path, Reason.MOVED_AND_CHANGED)
+    homeless = {
+        entries[path].before.version: path for path in plan.left if entries[path].before.is_unread_file
+    }
+    for path, step in list(plan.steps.items()) if homeless else ():
+        after = entries[path].after if path in entries else None
+        if after and step.found.kind == "file" and homeless.get(after.version, path) != path:
+            plan.leave(path, "it can't go back to where it was")
+
+
+def _require_empty_directories(plan: Plan, tree: Tree) -> None:
+    for path, step in sorted(plan.steps.items(), reverse=True):
+        if step.found.kind != "directory" or step.target.kind == "directory":
+            continue
+        try:
+            with tree.listing(path) as inside:
+                steps = [plan.steps.get(f"{path}/{entry.name}") for entry in inside]
+        except OSError:
+            steps = [None]
+        if all(inner and inner.way is Way.REMOVE for inner in steps):
+            continue
+        if step.target.exists:
+            plan.leave(path, Reason.IN_THE_WAY)
+        else:
+            del plan.steps[path]
+            plan.kept.append(path)
+
+
+def join_hard_links(plan: Plan) -> None:
+    """Names that were one file become one again: the first is restored, and the rest are linked to it."""
+    groups: dict[tuple[int, ...], list[tuple[str, State]]] = {}
+    targets = [*plan.anchors.items(), *((path, step.target) for path, step in sorted(plan.steps.items()))]
+    for path, target in targets:
+        if target.is_hard_linked:
+            groups.setdefault(target.version, []).append((path, target))
+    for (leader, target), *others in groups.values():
+        step = plan.steps.get(leader)
+        has_names_outside = step and step.found.identity == target.identity and step.found.links > 1
+        if step and step.way is Way.WRITE and has_names_outside and target.links > 1 + len(others):
+            step.way = Way.WRITE_IN_PLACE
+        for path, other in others:
+            if (
+                (step := plan.steps.get(path))
+                and step.way is not Way.MOVE_BACK
+                and same_content(other, target)
+            ):
+                step.way, step.source = Way.RELINK, leader
+
+
+def tangled_moves(plan: Plan) -> list[str]:
+    """Files that cannot simply be renamed back, because their old place is not free in time."""
+    sources = {step.source for step in plan.steps.values() if step.way is Way.MOVE_BACK}
+    return [
+        path
+        for path, step in plan.steps.items()
+        if step.way is Way.MOVE_BACK
+        and (path in sources or step.found.kind == "directory" or is_blocked(plan, path))
+    ]
+
+
+def is_blocked(plan: Plan, path: str) -> bool:
+    """Whether something has to make way for one of the path's directories."""
+    while path := parent_of(path):
+        if (step := plan.steps.get(path)) and step.found.kind not in ("absent", "directory"):
+            return True
+    return False

@@ -1,0 +1,150 @@
+"""Reading stored turns: finding one, its changes, and the bytes on either side of a change."""
+
+import hashlib
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from obsigen.core.errors import Problem
+from obsigen.core.settings import load_settings
+from obsigen.core.undo.changes import Change, net_changes, path_changes
+from obsigen.core.undo.copies import Copies, chunks_of, tapped
+from obsigen.core.undo.layout import files_in, manifests_dir
+from obsigen.core.undo.manifest import is_live, read_manifest
+from obsigen.core.undo.record import TurnRecord
+from obsigen.core.undo.recovery import recovery_rows
+from obsigen.core.undo.sealing import BrokenSeal
+from obsigen.core.undo.state import State, state_of
+from obsigen.core.undo.tree import Tree
+from obsigen.core.visible import visible
+
+
+class NotKept(Problem):
+    """The bytes were never copied, and the file no longer has them."""
+
+
+class StoredTurn:
+    """`record` has the id, name, label, times, shares, status and verification."""
+
+    def __init__(self, path: Path) -> None:
+        self.live = is_live(path)
+        self.record = read_manifest(path)
+        for row in recovery_rows(self.record, time.time_ns() if self.live else path.stat().st_mtime_ns):
+            self.record.apply(row)
+        self.id, self.name = self.record.id, self.record.name
+        self._copies = Copies(load_settings().limits.store_bytes)
+
+    @property
+    def has_changes(self) -> bool:
+        return any(entry.changed for entry in self.record.entries.values())
+
+    def changes(self) -> list[Change]:
+        return net_changes(self.record)
+
+    def path_changes(self) -> list[Change]:
+        return path_changes(self.record)
+
+    def read_before(self, change: Change) -> Iterator[bytes]:
+        """The file as the turn found it. A fault raises Problem, at the latest after the last chunk."""
+        if change.before.sha256:
+            return self._read_copy(change, change.before.sha256)
+        for path, entry in self.record.entries.items():
+            if entry.after and entry.after.version == change.before.version:
+                return self._read_in_place(change, path, entry.after)
+        raise _not_kept(change)
+
+    def read_after(self, change: Change) -> Iterator[bytes]:
+        """The file as the turn left it, whatever has happened to it since."""
+        if change.after.sha256 and self._copies.has(change.after.sha256):
+            return self._read_copy(change, change.after.sha256)
+        return self._read_in_place(change, change.path.absolute, change.after)
+
+    def _read_copy(self, change: Change, sha256: str) -> Iterator[bytes]:
+        try:
+            yield from self._copies.read(sha256)
+        except BrokenSeal as fault:
+            raise broken_copy(change.path.shown, fault) from fault
+
+    def _read_in_place(self, change: Change, path: str, state: State) -> Iterator[bytes]:
+        digest = hashlib.sha256()
+        with suppress(OSError), Tree() as tree, tree.reading(path) as descriptor:
+            if _looks_like(descriptor, state):
+                yield from tapped(chunks_of(descriptor), digest.update)
+                if _looks_like(descriptor, state) and state.sha256 in (None, digest.hexdigest()):
+                    return
+        raise _not_kept(change)
+
+
+def _looks_like(descriptor: int, state: State) -> bool:
+    now = state_of(os.fstat(descriptor))
+    return (now.kind, now.size, now.mtime_ns) == ("file", state.size, state.mtime_ns)
+
+
+def _not_kept(change: Change) -> NotKept:
+    return NotKept(
+        f"No copy was kept of that version of {visible(change.path.shown)}, and it has changed since."
+    )
+
+
+def broken_copy(shown: str, fault: BrokenSeal) -> Problem:
+    return Problem(
+        f"The copy of {visible(shown)} {fault}, so nothing was changed. "
+        f"Restore {manifests_dir().parent} from a backup, or take the file from one."
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Heading:
+    """What can be told of a turn without reading its paths."""
+
+    path: Path
+    record: TurnRecord
+
+
+def headings() -> list[Heading]:
+    """Latest change first. A damaged manifest keeps its place, and raises when it is opened."""
+    found = []
+    for path in files_in(manifests_dir()):
+        try:
+            found.append(Heading(path, read_manifest(path, brief=True)))
+        except Problem:
+            with suppress(FileNotFoundError):
+                found.append(
+                    Heading(path, TurnRecord(path.name, path.name, changed_ns=path.stat().st_mtime_ns))
+                )
+    return sorted(found, key=lambda heading: heading.record.changed_ns, reverse=True)
+
+
+def stored_turns(on_damage: Callable[[Problem], None] | None = None) -> Iterator[StoredTurn]:
+    """Every turn that changed something, latest first."""
+    for heading in headings():
+        try:
+            turn = StoredTurn(heading.path)
+        except Problem as problem:
+            if not heading.path.exists():
+                continue  # it ended just now, having changed nothing
+            if on_damage is None:
+                raise
+            on_damage(problem)
+        else:
+            if turn.has_changes:
+                yield turn
+
+
+def find_turn(reference: str | None) -> StoredTurn:
+    """By id or name; of several with one name, the latest. With None, the latest that changed something."""
+    if reference is None:
+        for turn in stored_turns():
+            return turn
+        raise Problem("No turn has changed a file in the last seven days.")
+    known = headings()
+    by_id = [heading for heading in known if heading.record.id == reference]
+    for heading in by_id or [heading for heading in known if heading.record.name == reference]:
+        return StoredTurn(heading.path)
+    raise Problem(
+        f"No changes are kept for a turn called {visible(reference)}. "
+        "`obsigen-runtime turns` lists the turns that changed something in the last seven days."
+    )

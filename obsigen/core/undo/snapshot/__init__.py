@@ -1,0 +1,1 @@
+"""Comparing a folder before and after a command, where the watcher cannot be used."""

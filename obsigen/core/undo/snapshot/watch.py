@@ -1,0 +1,146 @@
+"""The snapshot as a command's watch: mirror the shares first, and record what differs afterwards."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from obsigen.core.folders.paths import SharedPath, is_within
+from obsigen.core.folders.rules import hidden_by
+from obsigen.core.folders.share import Share
+from obsigen.core.undo.layout import using_store
+from obsigen.core.undo.recorder import Recorder
+from obsigen.core.undo.recovery import HEARTBEAT_S
+from obsigen.core.undo.rows import Row
+from obsigen.core.undo.snapshot import scan as scanning
+from obsigen.core.undo.snapshot.index import Known, Listing, opened_index
+from obsigen.core.undo.state import State, same_work
+from obsigen.core.undo.tree import Tree
+from obsigen.core.undo.usage import on_disk
+from obsigen.core.visible import count_text, size_text
+
+
+def outermost(shares: Sequence[Share]) -> list[Share]:
+    roots = {share.root for share in shares}
+    return [
+        share for share in shares if not any(is_within(share.root, root) for root in roots - {share.root})
+    ]
+
+
+def past_budget(listing: Listing, budget: int) -> set[str]:
+    """The files that a mirror of `budget` bytes leaves out: the largest."""
+    sizes = [(known.state.size, path) for path, known in listing.items() if known.state.kind == "file"]
+    excess = sum(on_disk(size + 64) for size, _ in sizes) - budget
+    left_out = set()
+    for size, path in sorted(sizes, reverse=True) if excess > 0 else ():
+        if excess <= 0:
+            break
+        left_out.add(path)
+        excess -= on_disk(size + 64)
+    return left_out
+
+
+def mirror_budget(shares: Sequence[Share], cap_bytes: int) -> int:
+    return cap_bytes // 2 // max(len(outermost(shares)), 1)
+
+
+def snapshot_gap(shares: Sequence[Share], cap_bytes: int) -> str | None:
+    gaps = []
+    for share in outermost(shares):
+        with Tree([share.root]) as tree, using_store(), opened_index(share.root) as index:
+            listing = scanning.scan(tree, share.root, index.listing, scanning.MAX_PATHS)
+        if not scanning.is_complete(listing):
+            gaps.append(f"all of {share.name}, which has too many files or a folder that can't be read")
+        elif left_out := past_budget(listing, mirror_budget(shares, cap_bytes)):
+            size = size_text(sum(listing[path].state.size for path in left_out))
+            gaps.append(f"{count_text(len(left_out), 'large file')} ({size}) in {share.name}")
+    return f"Undo can't cover {', or '.join(gaps)}." if gaps else None
+
+
+class SnapshotWatch:
+    def __init__(self, recorder: Recorder, shares: Sequence[Share], *, outside_fence: bool) -> None:
+        self._recorder = recorder
+        self._shares = shares
+        self._outside_fence = outside_fence
+        self._finished = threading.Event()
+        self._taken: dict[str, tuple[str, Listing]] = {}
+        with recorder.lock:
+            self._afters = {path: entry.after for path, entry in recorder.record.entries.items()}
+        try:
+            for share in outermost(shares):
+                self._take(share.root)
+        except BaseException:
+            with recorder.lock, suppress(OSError):
+                recorder.manifest.add([("compared", token) for token in self._taken])
+            raise
+        threading.Thread(target=self._beat, name="snapshot", daemon=True).start()
+
+    def attach(self, stop: Callable[[], None]) -> None:
+        """A snapshot needs nothing from the command."""
+
+    def _beat(self) -> None:
+        while not self._finished.wait(HEARTBEAT_S):
+            with self._recorder.lock, suppress(OSError):
+                if not self._finished.is_set():
+                    self._recorder.manifest.note_alive()
+
+    def _take(self, root: str) -> None:
+        recorder = self._recorder
+        with Tree([root]) as tree, using_store():
+            with opened_index(root) as index:
+                listing = scanning.scan(tree, root, index.listing, scanning.MAX_PATHS)
+                left_out = past_budget(listing, mirror_budget(self._shares, recorder.copies.cap_bytes))
+                for path, (state, is_sure) in listing.items():
+                    if state.is_unread_file and path not in left_out and not self._is_masked(path):
+                        with suppress(FileNotFoundError, PermissionError), tree.reading(path) as descriptor:
+                            sha256 = recorder.copies.keep(descriptor)
+                            listing[path] = Known(state._replace(sha256=sha256), is_sure)
+                length = index.update(listing)
+            token = os.urandom(8).hex()
+            with recorder.lock:
+                recorder.manifest.add([("snapshot", token, root, index.name, length)])
+        self._taken[token] = root, listing
+
+    def _is_masked(self, path: str) -> bool:
+        return not self._outside_fence and any(
+            hidden_by(SharedPath(share, tuple(path[len(share.root) + 1 :].split("/"))))
+            for share in self._shares
+            if path.startswith(share.root + "/")
+        )
+
+    def finish(self) -> None:
+        with self._recorder.lock:
+            if self._finished.is_set():
+                return
+            self._finished.set()
+            for token, (root, listing) in self._taken.items():
+                # If this fails, the manifest still names the snapshot, and undo compares it.
+                with suppress(OSError), using_store(), Tree([root]) as tree:
+                    self._record(tree, scanning.compare(tree, root, listing))
+                    self._recorder.manifest.add([("compared", token)])
+            self._taken.clear()
+
+    def _record(self, tree: Tree, changes: dict[str, tuple[State, State]]) -> None:
+        recorder = self._recorder
+        rows: list[Row] = []
+        afters = {}
+        for path, (before, after) in sorted(changes.items()):
+            if before.is_unread_file:
+                if after.kind == "file" and self._is_masked(path):
+                    continue  # out of the command's reach, so the user's doing
+                recorder.ledger.uncopied[before.version] = path
+            entry = recorder.record.entries.get(path)
+            if path in recorder.ledger.pending:
+                continue
+            # A tool or another command of this turn may have recorded the path since the snapshot.
+            known = (
+                entry
+                and entry.after
+                and (entry.after is not self._afters.get(path) or same_work(entry.after, before))
+            )
+            rows.append(("again", path) if known else ("before", path, before))
+            afters[path] = after
+        if rows:
+            recorder.announce()
+            recorder.manifest.add(rows)
+            recorder.store_after(tree, afters)

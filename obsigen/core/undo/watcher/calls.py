@@ -1,0 +1,128 @@
+"""The system calls that can change a file, and the filter that stops them.
+
+`write`, `mmap`, `ftruncate` and `fallocate` are not here: they need a descriptor that was opened for
+writing, and the copy was made then.
+"""
+
+import errno
+import os
+import struct
+from enum import Enum, auto
+from typing import NamedTuple
+
+
+class Effect(Enum):
+    OPEN = auto()
+    OPEN_HOW = auto()
+    """As OPEN, with the flags in memory."""
+    WRITE = auto()
+    """Makes the file or changes it."""
+    CREATE = auto()
+    """Fails if the name is taken."""
+    CHANGE = auto()
+    """Fails if the name is free."""
+    LINK = auto()
+    RENAME = auto()
+    BIND = auto()
+
+
+class Place(NamedTuple):
+    """Which arguments name a file. With no directory a path starts at the working directory; with no path,
+    the descriptor is the file itself."""
+
+    directory: int | None
+    path: int | None
+
+
+class Call(NamedTuple):
+    name: str
+    x86_64: int
+    aarch64: int | None
+    effect: Effect
+    place: Place
+    follows: bool = False
+    """Whether a link at the end of the path is followed, unless `flags` say otherwise."""
+    flags: int | None = None
+    destination: Place | None = None
+
+
+_PATH, _AT, _DESCRIPTOR = Place(None, 0), Place(0, 1), Place(0, None)
+
+CALLS = (
+    # Contents
+    Call("open", 2, None, Effect.OPEN, _PATH, True, flags=1),
+    Call("openat", 257, 56, Effect.OPEN, _AT, True, flags=2),
+    Call("openat2", 437, 437, Effect.OPEN_HOW, _AT, True, flags=2),
+    Call("creat", 85, None, Effect.WRITE, _PATH, True),
+    Call("truncate", 76, 45, Effect.CHANGE, _PATH, True),
+    # Names
+    Call("mkdir", 83, None, Effect.CREATE, _PATH),
+    Call("mkdirat", 258, 34, Effect.CREATE, _AT),
+    Call("mknod", 133, None, Effect.CREATE, _PATH),
+    Call("mknodat", 259, 33, Effect.CREATE, _AT),
+    Call("symlink", 88, None, Effect.CREATE, Place(None, 1)),
+    Call("symlinkat", 266, 36, Effect.CREATE, Place(1, 2)),
+    Call("bind", 49, 200, Effect.BIND, Place(None, 1)),
+    Call("link", 86, None, Effect.LINK, _PATH, destination=Place(None, 1)),
+    Call("linkat", 265, 37, Effect.LINK, _AT, flags=4, destination=Place(2, 3)),
+    Call("rename", 82, None, Effect.RENAME, _PATH, destination=Place(None, 1)),
+    Call("renameat", 264, 38, Effect.RENAME, _AT, destination=Place(2, 3)),
+    Call("renameat2", 316, 276, Effect.RENAME, _AT, flags=4, destination=Place(2, 3)),
+    Call("unlink", 87, None, Effect.CHANGE, _PATH),
+    Call("unlinkat", 263, 35, Effect.CHANGE, _AT),
+    Call("rmdir", 84, None, Effect.CHANGE, _PATH),
+    # Permissions, owners, times and attributes. A descriptor opened for reading is enough to set them.
+    Call("chmod", 90, None, Effect.CHANGE, _PATH, True),
+    Call("fchmod", 91, 52, Effect.CHANGE, _DESCRIPTOR),
+    Call("fchmodat", 268, 53, Effect.CHANGE, _AT, True),
+    Call("fchmodat2", 452, 452, Effect.CHANGE, _AT, True, flags=3),
+    Call("chown", 92, None, Effect.CHANGE, _PATH, True),
+    Call("fchown", 93, 55, Effect.CHANGE, _DESCRIPTOR),
+    Call("lchown", 94, None, Effect.CHANGE, _PATH),
+    Call("fchownat", 260, 54, Effect.CHANGE, _AT, True, flags=4),
+    Call("utime", 132, None, Effect.CHANGE, _PATH, True),
+    Call("utimes", 235, None, Effect.CHANGE, _PATH, True),
+    Call("futimesat", 261, None, Effect.CHANGE, _AT, True),
+    Call("utimensat", 280, 88, Effect.CHANGE, _AT, True, flags=3),
+    Call("setxattr", 188, 5, Effect.CHANGE, _PATH, True),
+    Call("lsetxattr", 189, 6, Effect.CHANGE, _PATH),
+    Call("fsetxattr", 190, 7, Effect.CHANGE, _DESCRIPTOR),
+    Call("setxattrat", 463, 463, Effect.CHANGE, _AT, True, flags=2),
+    Call("removexattr", 197, 14, Effect.CHANGE, _PATH, True),
+    Call("lremovexattr", 198, 15, Effect.CHANGE, _PATH),
+    Call("fremovexattr", 199, 16, Effect.CHANGE, _DESCRIPTOR),
+    Call("removexattrat", 466, 466, Effect.CHANGE, _AT, True, flags=2),
+)
+
+AUDIT_ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
+WRITING_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+
+_IO_URING_SETUP = 425  # its operations are no system calls, so they would go unseen
+_X32_BIT = 0x40000000
+_LOAD, _IF_EQUAL, _IF_AT_LEAST, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
+_ALLOW, _NOTIFY, _UNSUPPORTED = 0x7FFF0000, 0x7FC00000, 0x00050000 | errno.ENOSYS
+_NUMBER_AT, _ARCHITECTURE_AT, _ARGUMENTS_AT = 0, 4, 16
+
+
+def calls_by_number(machine: str) -> dict[int, Call]:
+    return {number: call for call in CALLS if (number := getattr(call, machine)) is not None}
+
+
+def filter_program(machine: str) -> bytes:
+    """Classic BPF. Each step is an operation, the steps to skip if true and if false, and a value."""
+    steps = [
+        (_LOAD, 0, 0, _ARCHITECTURE_AT),
+        (_IF_EQUAL, 0, 3, AUDIT_ARCHITECTURES[machine]),
+        (_LOAD, 0, 0, _NUMBER_AT),
+        (_IF_AT_LEAST, 1, 0, _X32_BIT),
+        (_IF_EQUAL, 0, 1, _IO_URING_SETUP),
+        (_RETURN, 0, 0, _UNSUPPORTED),
+    ]
+    for number, call in calls_by_number(machine).items():
+        verdict = [(_RETURN, 0, 0, _NOTIFY)]
+        if call.effect is Effect.OPEN and call.flags is not None:
+            flags = (_LOAD, 0, 0, _ARGUMENTS_AT + 8 * call.flags)
+            verdict = [flags, (_IF_ANY_BIT, 0, 1, WRITING_FLAGS), *verdict, (_RETURN, 0, 0, _ALLOW)]
+        steps += [(_IF_EQUAL, 0, len(verdict), number), *verdict]
+    steps.append((_RETURN, 0, 0, _ALLOW))
+    return b"".join(struct.pack("=HBBI", *step) for step in steps)

@@ -1,0 +1,103 @@
+"""Reading a stopped call: which files of the shares it is about to change."""
+
+import os
+import socket
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from obsigen.core.folders.share import Share
+from obsigen.core.undo.watcher.calls import WRITING_FLAGS, Call, Effect, Place
+from obsigen.core.undo.watcher.kernel import AT_FDCWD, Memory
+from obsigen.core.undo.watcher.view import Target, View
+
+_AT_SYMLINK_NOFOLLOW, _AT_SYMLINK_FOLLOW = 0x100, 0x400
+_RENAME_EXCHANGE = 2
+_RESOLVE_IN_ROOT = 0x10
+_EXCLUSIVE = os.O_CREAT | os.O_EXCL
+_ADDRESS_BYTES = 110
+
+Arguments = Sequence[int]
+
+
+class Intent(NamedTuple):
+    changed: tuple[Target, ...] = ()
+    moved: tuple[tuple[Target, Target | None], ...] = ()
+
+
+class Inspector:
+    def __init__(self, shares: Sequence[Share]) -> None:
+        self._view = View(shares)
+        self._memory = Memory()
+
+    def intent(self, thread: int, call: Call, arguments: Arguments) -> Target | Intent | None:
+        """A lone target is the usual answer. None if no share is touched."""
+        flags = 0 if call.flags is None else arguments[call.flags]
+        effect = call.effect
+        if effect is Effect.CHANGE:
+            follows = call.follows and not flags & _AT_SYMLINK_NOFOLLOW
+            target = self._target(thread, call.place, arguments, follows)
+            return target if target and target.exists else None
+        if effect is Effect.OPEN:
+            return self._opening(thread, call, arguments, flags)
+        if effect is Effect.CREATE:
+            return _if_free(self._target(thread, call.place, arguments, False))
+        if effect is Effect.WRITE:
+            return self._target(thread, call.place, arguments, True)
+        if effect is Effect.OPEN_HOW:
+            how = self._memory.read(thread, flags, 24)
+            in_root = bool(how[16:17] and how[16] & _RESOLVE_IN_ROOT)
+            return self._opening(thread, call, arguments, int.from_bytes(how[:8], "little"), in_root)
+        if effect is Effect.BIND:
+            return self._binding(thread, arguments)
+        return self._renaming_or_linking(thread, call, arguments, flags)
+
+    def _target(
+        self, thread: int, place: Place, arguments: Arguments, follows: bool, in_root: bool = False
+    ) -> Target | None:
+        # A descriptor is a signed 32-bit number in a 64-bit register.
+        directory = (
+            AT_FDCWD if place.directory is None else (arguments[place.directory] & 0xFFFFFFFF ^ 2**31) - 2**31
+        )
+        if place.path is not None and (address := arguments[place.path]):
+            text = os.fsdecode(self._memory.read_text(thread, address))
+            if text := text.lstrip("/") if in_root else text:
+                return self._view.of_path(thread, directory, text, follows=follows)
+        return self._view.of_descriptor(thread, directory)
+
+    def _opening(
+        self, thread: int, call: Call, arguments: Arguments, flags: int, in_root: bool = False
+    ) -> Target | None:
+        # With O_DIRECTORY it fails, or makes a file that has no name until it is linked.
+        if not flags & WRITING_FLAGS or flags & os.O_DIRECTORY:
+            return None
+        if flags & _EXCLUSIVE == _EXCLUSIVE:
+            return _if_free(self._target(thread, call.place, arguments, False, in_root))
+        target = self._target(thread, call.place, arguments, not flags & os.O_NOFOLLOW, in_root)
+        return target if target and (target.exists or flags & os.O_CREAT) else None
+
+    def _binding(self, thread: int, arguments: Arguments) -> Target | None:
+        address = self._memory.read(thread, arguments[1], min(arguments[2], _ADDRESS_BYTES))
+        name = address[2:].partition(b"\0")[0]
+        if int.from_bytes(address[:2], "little") != socket.AF_UNIX or not name:
+            return None
+        return _if_free(self._view.of_path(thread, AT_FDCWD, os.fsdecode(name), follows=False))
+
+    def _renaming_or_linking(
+        self, thread: int, call: Call, arguments: Arguments, flags: int
+    ) -> Intent | None:
+        is_link = call.effect is Effect.LINK
+        source = self._target(thread, call.place, arguments, is_link and bool(flags & _AT_SYMLINK_FOLLOW))
+        destination = call.destination and self._target(thread, call.destination, arguments, False)
+        if source and not source.exists:
+            return None
+        if is_link:
+            return Intent((source, destination) if source else (destination,)) if destination else None
+        if source is None:
+            return Intent((destination,)) if destination else None
+        if destination and flags & _RENAME_EXCHANGE:
+            return Intent(moved=((source, destination), (destination, source)))
+        return Intent(moved=((source, destination),))
+
+
+def _if_free(target: Target | None) -> Target | None:
+    return None if target is None or target.exists else target
