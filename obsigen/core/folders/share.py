@@ -2,6 +2,7 @@
 
 import os
 from enum import StrEnum
+from itertools import takewhile
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
@@ -78,11 +79,19 @@ class Share(BaseModel):
                 "read_only": self.read_only or later.read_only,
                 "isolated": self.isolated or later.isolated,
                 "verify": later.verify or self.verify,
-                "protect": tuple(dict.fromkeys(self.protect + later.protect)),
-                "hide": tuple(dict.fromkeys(self.hide + later.hide)),
+                "protect": _covering_both(self.protect, later.protect),
+                "hide": _covering_both(self.hide, later.hide),
                 "allow": tuple(prefix for prefix in self.allow if prefix in later.allow),
                 "env": tuple(name for name in self.env if name in later.env),
                 "see": tuple(place for place in self.see if place in later.see),
                 "tools": tools,
             }
         )
+
+
+def _covering_both(first: tuple[str, ...], later: tuple[str, ...]) -> tuple[str, ...]:
+    """The last match decides, so an exception (`!name`) must not follow the other list's patterns."""
+    if not first or first == later:
+        return later
+    final = set(takewhile(lambda pattern: not pattern.startswith("!"), reversed(first)))
+    return first + tuple(pattern for pattern in later if not pattern.startswith("!") and pattern not in final)

@@ -46,3 +46,11 @@ def _entries(directory: str) -> list[str]:
         return os.listdir(directory)
     except OSError:
         return []
+
+
+def real_path(typed: str) -> str:
+    """A path that the user typed, with its links followed and its names spelled as on disk."""
+    path = ""
+    for name in os.path.realpath(os.path.expanduser(typed)).split("/")[1:]:
+        path += "/" + spelling_on_disk(path or "/", name)
+    return os.path.realpath(path)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
@@ -15,12 +14,13 @@ from obsigen.core.consent.gate import Ask, Refuse, judge_write
 from obsigen.core.consent.questions import Question, overwrite_question, write_question
 from obsigen.core.errors import Code, Refusal
 from obsigen.core.folders.paths import SharedPath
-from obsigen.core.folders.resolver import resolve
+from obsigen.core.folders.resolver import MAX_PATH_LENGTH, resolve
 from obsigen.core.folders.rules import hidden_by
 from obsigen.core.folders.share import Share
 
 if TYPE_CHECKING:
     from obsigen.core.undo import TurnJournal
+    from obsigen.runtime.tools.request import Request
     from obsigen.runtime.tools.turn import Turn
 
 Action = Literal["read", "list", "search", "write", "mkdir", "move", "delete"]
@@ -31,18 +31,21 @@ _VERBS: dict[Action, str] = {"write": "Write", "mkdir": "Create", "move": "Move"
 @dataclass
 class Call:
     turn: Turn
-    step: int
     tool: str
-    label: str | None
-    cancel: Cancel
-    """Set on a pause, a cancellation or the turn's end. Check it in long loops."""
-    dialog_cancel: Cancel
-    """Set with `cancel`, and also when the connection is lost, which withdraws a question."""
-    report: Callable[[str], None]
-    """Sends a progress message."""
+    request: Request
+    step: int = 0
     subject: str | None = None
     """The last path or folder that the call named, for the log and the person watching."""
     leaving: list[Sent] = field(default_factory=list)
+
+    @property
+    def label(self) -> str | None:
+        return self.request.label
+
+    @property
+    def cancel(self) -> Cancel:
+        """Set on a pause, a cancellation or the turn's end. Check it in long loops."""
+        return self.request.cancel
 
     @property
     def shares(self) -> tuple[Share, ...]:
@@ -61,7 +64,7 @@ class Call:
 
     def admit(self, text: str, action: Action, *, follow: bool = True) -> SharedPath:
         """Resolve a path from the request, and hold it against the rules. May wait for a dialog."""
-        path = resolve(text, self.shares, follow=follow)
+        path = self._resolve(text, follow=follow)
         self.admit_resolved(path, action)
         return path
 
@@ -72,7 +75,7 @@ class Call:
 
     def admit_move(self, source: str, destination: str) -> tuple[SharedPath, SharedPath]:
         """A link is moved, not what it leads to."""
-        old, new = (resolve(text, self.shares, follow=False) for text in (source, destination))
+        old, new = (self._resolve(text, follow=False) for text in (source, destination))
         self.subject = old.shown
         questions = {ask.reason: (path, ask) for path in (new, old) if (ask := self.judge(path, "move"))}
         for path, ask in questions.values():
@@ -145,20 +148,20 @@ class Call:
         record(FileWritten(turn=self.turn.id, step=self.step, path=path.shown, size=size, sha256=sha256))
 
     def ask(self, question: Question, reason: str) -> Answer:
-        self.report(WAITING_FOR_CONSENT)
-        terms_before = self.turn.shares
-        answer = self.turn.device.asker.ask(question, self.dialog_cancel)
+        self.request.report(WAITING_FOR_CONSENT)
+        with self.turn.device.narrator.hushed():
+            answer = self.turn.device.asker.ask(question, self.request.dialog_cancel)
         record(ConsentAnswered(turn=self.turn.id, step=self.step, reason=reason, answer=answer))
         self.cancel.check()
-        if self.turn.narrowed_since(terms_before):
-            raise Refusal(
-                Code.SKIPPED, "The user changed the folder's options meanwhile. Send the call again."
-            )
         return answer
 
     def require_consent(self, question: Question, reason: str) -> None:
         if (answer := self.ask(question, reason)) is not Answer.RUN:
             raise refusal_for(answer)
+
+    def _resolve(self, text: str, *, follow: bool) -> SharedPath:
+        self.subject = text[:MAX_PATH_LENGTH]  # so that a path outside the shares stands in the log too
+        return resolve(text, self.shares, follow=follow)
 
     def _ask_to_write(self, path: SharedPath, ask: Ask, action: Action) -> None:
         self.require_consent(write_question(path, ask, verb=_VERBS[action], label=self.label), ask.reason)

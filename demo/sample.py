@@ -1,0 +1,105 @@
+"""One turn on the sample folder, in a scratch home. Every result shown comes from a real call."""
+
+import asyncio
+import os
+import shutil
+import sys
+import tempfile
+import textwrap
+from pathlib import Path
+
+import httpx2
+from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
+
+from demo.stage import heading, logged_in_tenant, runtime
+from obsigen.runtime.cli.output import say, styled
+from tests.support.linked import running
+from tests.support.observing import tree
+
+MADE_UP_KEY = "made-up key, for the demo only"
+
+
+def show_sample_turn():
+    with tempfile.TemporaryDirectory(prefix="obsigen-demo-") as directory:
+        scratch = Path(directory).resolve()
+        folder = _furnish_home(scratch / "home")
+        before = tree(folder)
+        with logged_in_tenant(scratch) as (tenant, admin):
+            heading("Share a folder (--allow stands in for your click on Run)")
+            runtime("share", "~/Quality", "--allow", "python3 causes.py")
+            with running():
+                heading("An agent works a turn through the tenant")
+                faults = asyncio.run(_work(tenant.url, admin.make_key("Demo")))
+        heading("See what it did")
+        runtime("audit", "--today")
+        heading("Undo it")
+        changed = tree(folder) != before
+        runtime("undo")
+        if faults or not changed or tree(folder) != before:
+            sys.exit(f"The demo failed: {', '.join(faults) or 'the folder is not as it was'}.")
+        say(styled(f"\nThe folder is as it was: {', '.join(before)}, byte for byte.", "green"))
+
+
+def _furnish_home(home):
+    shutil.copytree(
+        Path(__file__).with_name("Quality"), home / "Quality", ignore=shutil.ignore_patterns("_*")
+    )
+    (home / ".ssh").mkdir()
+    (home / ".ssh/id_ed25519").write_text(MADE_UP_KEY)
+    (home / "salaries.csv").write_text("made up\n")
+    os.environ["HOME"] = str(home)
+    os.environ.pop("DBUS_SESSION_BUS_ADDRESS", None)  # keeps the demo's keys out of the real keychain
+    os.environ.pop("XDG_RUNTIME_DIR", None)
+    return home / "Quality"
+
+
+async def _work(url, key):
+    """Gives the steps that did not come out as they should."""
+    async with (
+        httpx2.AsyncClient(headers={"Authorization": f"Bearer {key}"}, timeout=120) as http,
+        Client(streamable_http_client(f"{url}/mcp", http_client=http)) as client,
+    ):
+
+        async def step(label, tool, **arguments):
+            say(
+                styled(f"> {tool} {arguments.get('path') or arguments.get('command') or ''}".rstrip(), "cyan")
+            )
+            meta = {"obsigen/turn": "causes", "obsigen/label": label}
+            result = (await client.call_tool(tool, arguments, meta=meta)).structured_content
+            say(textwrap.indent(_in_brief(result), "  "))
+            return result
+
+        table = await step("Find the causes of complaints", "read_file", path="Quality/complaints-2026.csv")
+        line = "python3 causes.py complaints-2026.csv"
+        ranking = await step("Rank the causes", "run_command", folder="Quality", command=line)
+        report = f"# Causes of complaints, 2026\n\n{ranking.get('stdout')}"
+        saved = await step("Write the report", "write_file", path="Quality/report.md", content=report)
+        ssh = await step("Try an SSH key", "read_file", path="~/.ssh/id_ed25519")
+        cat = await step(
+            "Try it by command", "run_command", folder="Quality", command="cat ~/.ssh/id_ed25519"
+        )
+        outside = await step("Try a path outside", "read_file", path="Quality/../salaries.csv")
+        ended = await step("Finish", "end_turn")
+    expectations = {
+        "the table was not read": "text" in table,
+        "the script did not run": ranking.get("exit_code") == 0,
+        "the report was not written": "sha256" in saved,
+        "the key was not refused": "error" in ssh and MADE_UP_KEY not in str(cat),
+        "the path outside was not refused": "error" in outside,
+        "the turn did not end": "changes" in ended,
+    }
+    return [fault for fault, held in expectations.items() if not held]
+
+
+def _in_brief(result):
+    if error := result.get("error"):
+        return styled(f"refused, {error['code']}: ", "red") + error["message"]
+    if "text" in result:
+        lines = result["text"].splitlines()
+        return "\n".join([*lines[:2], f"… {len(lines) - 2} more lines"])
+    if "exit_code" in result:
+        return "\n".join([(result["stdout"] + result["stderr"]).rstrip(), *result["notes"]])
+    if "changes" in result:
+        return "\n".join(f"{change['change']} {change['path']}" for change in result["changes"])
+    return f"saved, sha256 {result['sha256'][:12]}…"

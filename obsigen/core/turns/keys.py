@@ -1,0 +1,65 @@
+"""The idempotency keys that this device has acted on, as hashes. They outlast a restart."""
+
+import hashlib
+import sqlite3
+import threading
+import time
+
+from obsigen.core.errors import Code, Refusal
+from obsigen.core.places import state_dir
+
+_VERSION = 1
+_KEPT_SECONDS = 7 * 24 * 3600
+
+
+class UsedKeys:
+    def __init__(self, source: str) -> None:
+        self._source = source
+        self._lock = threading.Lock()
+        self._connection: sqlite3.Connection | None = None
+
+    def claim(self, key: str) -> None:
+        """Note the key before its call takes effect. Refuses a key that was noted before."""
+        digest = hashlib.sha256(f"{self._source}:{key}".encode()).digest()[:16]
+        try:
+            with self._lock:
+                self._open().execute("INSERT INTO used VALUES (?, ?)", (digest, int(time.time())))
+        except sqlite3.IntegrityError:
+            raise Refusal(
+                Code.ALREADY_DONE,
+                "A call with this key was taken before, and its result is no longer held. "
+                "Look at the folder to see what it did; use a new key to run it again.",
+            ) from None
+        except sqlite3.Error as error:
+            raise Refusal(
+                Code.NO_SPACE,
+                f"The device can't note the call's key in keys.sqlite ({error}), so the call did not run. "
+                "Ask the user to free some disk space, or to remove that file if it is damaged.",
+            ) from error
+
+    def _open(self) -> sqlite3.Connection:
+        if self._connection is None:
+            connection = sqlite3.connect(
+                state_dir() / "keys.sqlite", timeout=30, isolation_level=None, check_same_thread=False
+            )
+            if connection.execute("PRAGMA user_version").fetchone()[0] > _VERSION:
+                raise Refusal(Code.INVALID, "A newer Obsigen Runtime wrote keys.sqlite. Upgrade this one.")
+            connection.executescript(f"""
+                PRAGMA journal_mode = WAL;
+                PRAGMA synchronous = NORMAL;
+                PRAGMA cache_size = -256;
+                CREATE TABLE IF NOT EXISTS used (digest BLOB PRIMARY KEY, at INTEGER) WITHOUT ROWID;
+                PRAGMA user_version = {_VERSION};
+            """)
+            self._connection = connection
+            self._forget_old(connection)
+        return self._connection
+
+    def prune(self) -> None:
+        with self._lock:
+            if self._connection is not None:
+                self._forget_old(self._connection)
+
+    @staticmethod
+    def _forget_old(connection: sqlite3.Connection) -> None:
+        connection.execute("DELETE FROM used WHERE at < ?", (time.time() - _KEPT_SECONDS,))

@@ -1,0 +1,33 @@
+"""Print the script that completes commands and options in your shell.
+
+Examples:
+  eval "$(obsigen-runtime completion bash)"                  in ~/.bashrc
+  obsigen-runtime completion zsh > ~/.zfunc/_obsigen-runtime
+"""
+
+import argparse
+
+import shtab
+
+from obsigen.runtime.cli.commands import whole_parser
+from obsigen.runtime.cli.output import say
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("shell", choices=shtab.SUPPORTED_SHELLS)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    parser = whole_parser()
+    _complete_paths(parser)
+    say(shtab.complete(parser, arguments.shell))
+    return 0
+
+
+def _complete_paths(parser: argparse.ArgumentParser) -> None:
+    for action in parser._actions:
+        if isinstance(action, argparse._SubParsersAction):
+            for subparser in action.choices.values():
+                _complete_paths(subparser)
+        elif str(action.metavar or action.dest).upper().startswith(("PATH", "FILE", "DIR")):
+            vars(action)["complete"] = shtab.FILE

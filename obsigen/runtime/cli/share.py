@@ -1,0 +1,105 @@
+"""Share one folder with the agent. On a folder that is already shared, change only the options given.
+
+A new share and a stricter option hold at once. A turn under way keeps its stricter terms until it ends.
+
+Examples:
+  obsigen-runtime share ~/Reports
+  obsigen-runtime share ~/code/app --verify "npm test" --allow "npm test" --protect "migrations/"
+  obsigen-runtime share ~/code/app --no-allow "npm test"
+  obsigen-runtime share ~/Contracts --read-only --network off
+"""
+
+import argparse
+import os
+from itertools import count
+
+from obsigen.core.audit.events import DeviceChanged
+from obsigen.core.audit.log import record
+from obsigen.core.control import signal_runtimes
+from obsigen.core.errors import Problem
+from obsigen.core.folders.eligibility import check_name, check_shareable
+from obsigen.core.folders.paths import shown_name
+from obsigen.core.folders.policy import load_policy
+from obsigen.core.folders.share import Network, Share
+from obsigen.core.folders.spelling import other_case, real_path, same_looking
+from obsigen.core.folders.verify_guess import suggest_test_command
+from obsigen.core.settings import editing_settings
+from obsigen.runtime.cli.output import home_as_tilde, say, warn
+from obsigen.runtime.cli.share_options import add_options, describe_share, with_options
+from obsigen.runtime.link.status import load_login
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", metavar="PATH", help="the folder")
+    add_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    path = _folder(arguments.path)
+    with editing_settings() as settings:
+        known = next((share for share in settings.shares if share.path == path), None)
+        others = [share for share in settings.shares if share is not known]
+        share = with_options(known or _new_share(path, others), arguments)
+        _check_name_is_free(share.name, others)
+        load_policy().check_share(share)
+        record(DeviceChanged(action="share", subject=shown_name(share.name)))
+        kept = [share if other is known else other for other in settings.shares]
+        settings.shares = (*kept,) if known else (*kept, share)
+    say("Changed:" if known else "Sharing:")
+    say("\n".join(describe_share(share)))
+    _advise(share, known)
+    return 0
+
+
+def _folder(typed: str) -> str:
+    if not typed:
+        raise Problem("The path is empty. Name a folder, such as ~/Reports.")
+    path = real_path(typed)
+    check_shareable(path)
+    shown = home_as_tilde(path)
+    if not os.path.lexists(path):
+        near = other_case(*os.path.split(path))
+        advice = f'Did you mean "{near}"?' if near else "Check the path, or make the folder first."
+        raise Problem(f"Can't share {shown}: it does not exist. {advice}")
+    if not os.path.isdir(path):
+        raise Problem(f"Can't share {shown}: it is not a folder. Share the folder that holds it.")
+    if not os.access(path, os.R_OK | os.X_OK):
+        raise Problem(f"Can't share {shown}: you may not open it. Check its permissions.")
+    return path
+
+
+def _new_share(path: str, others: list[Share]) -> Share:
+    """With a name that is free, and the defaults as far as the administrator allows them."""
+    own = shown_name(os.path.basename(path)).replace("\\", "-").replace("~", "-")
+    names = (own if number == 1 else f"{own}-{number}" for number in count(1))
+    share = Share(name=next(name for name in names if not _holder(name, others)), path=path)
+    capped = load_policy().cap(share) or share
+    return share.model_copy(update={"network": capped.network, "ask": capped.ask})
+
+
+def _holder(name: str, shares: list[Share]) -> Share | None:
+    wanted = same_looking(name).casefold()
+    return next((share for share in shares if same_looking(share.name).casefold() == wanted), None)
+
+
+def _check_name_is_free(name: str, others: list[Share]) -> None:
+    check_name(name)
+    if holder := _holder(name, others):
+        raise Problem(
+            f'{home_as_tilde(holder.path)} is already shared as "{holder.name}". Pick another --name.'
+        )
+
+
+def _advise(share: Share, known: Share | None) -> None:
+    if share.network is Network.ON:
+        from obsigen.core.fence import network_caveat
+
+        if caveat := network_caveat():
+            warn(caveat)
+    running = signal_runtimes()
+    if known and running and known.tightened_by(share) != share:
+        say("A turn that is under way keeps its stricter terms. The next one gets these.")
+    if not known and not share.verify and not share.read_only and (test := suggest_test_command(share.path)):
+        say(f'To check each turn\'s changes, share it again with --verify "{test}".')
+    if not known and not running:
+        say("Next: obsigen-runtime " + ("run" if load_login() else "login TENANT_URL, or stdio in an editor"))

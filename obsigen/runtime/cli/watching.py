@@ -1,0 +1,22 @@
+"""The line that `run` prints for each step."""
+
+import time
+
+from obsigen.core.visible import visible
+from obsigen.runtime.cli.output import say, styled
+from obsigen.runtime.tools.narrator import Step
+
+_MAX_SUBJECT = 200
+
+
+def print_step(step: Step) -> None:
+    words = [styled(time.strftime("%H:%M:%S"), "dim"), f"{step.tool.replace('_', ' '):<14}"]
+    if step.subject:
+        words.append(visible(step.subject[:_MAX_SUBJECT]))
+    if step.refused:
+        words.append(styled(f"refused: {step.refused.replace('_', ' ')}", "red"))
+    elif step.exit_code is not None:
+        words.append(styled(f"exit {step.exit_code}", "yellow" if step.exit_code else "green"))
+    if step.label:
+        words.append(styled(f'"{visible(step.label)}"', "dim"))
+    say("  ".join(words).rstrip())

@@ -1,0 +1,114 @@
+"""Runs tool calls side by side, within limits, and each idempotency key at most once."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+
+from obsigen.core.control import is_paused
+from obsigen.core.errors import Code, Refusal
+from obsigen.core.turns.keys import UsedKeys
+from obsigen.runtime.protocol.limits import (
+    MAX_BYTES_IN_FLIGHT,
+    MAX_CALLS_IN_FLIGHT,
+    MAX_KEPT_REPLIES,
+    MAX_KEPT_REPLY_BYTES,
+)
+from obsigen.runtime.tools.narrator import Step, Watch
+from obsigen.runtime.tools.request import Request
+from obsigen.runtime.tools.road import PAUSED, refusal_reply
+
+_BUSY = Refusal(Code.BUSY, "The device has too many calls in hand. Wait for some replies, then try again.")
+
+
+@dataclass(eq=False)
+class Listener:
+    """One JSON-RPC request that waits for a call. A retry adds a second to the same call."""
+
+    deliver: Callable[[bytes], None]
+    report: Callable[[str], None]
+    request: Request | None = None
+
+
+@dataclass(eq=False)
+class _Flight:
+    request: Request
+    key: str | None
+    size: int
+    listeners: list[Listener] = field(default_factory=list)
+    claimed: bool = False
+
+
+class Dispatcher:
+    def __init__(
+        self, serve: Callable[[Request], tuple[bytes, Step]], keys: UsedKeys, pool: Executor, watch: Watch
+    ) -> None:
+        self._serve, self._keys, self._pool, self._watch = serve, keys, pool, watch
+        self._lock = threading.Lock()
+        self._flights: dict[object, _Flight] = {}
+        self._replies: OrderedDict[str, bytes] = OrderedDict()
+        self._reply_bytes = 0
+
+    def submit(self, request: Request, key: str | None, size: int, listener: Listener) -> None:
+        with self._lock:
+            reply = self._board(request, key, size, listener)
+        if reply is not None:
+            listener.deliver(reply)
+
+    def stop_all(self, reason: Refusal) -> None:
+        """Also reaches the calls that have not joined a turn yet."""
+        for flight in list(self._flights.values()):
+            flight.request.stop(reason)
+
+    def _board(self, request: Request, key: str | None, size: int, listener: Listener) -> bytes | None:
+        """Gives the reply if it is known at once."""
+        if key is not None and key in self._replies:
+            return refusal_reply(PAUSED) if is_paused() else self._replies[key]
+        flights = self._flights.values()
+        waiting = sum(len(flight.listeners) for flight in flights)
+        if waiting >= MAX_CALLS_IN_FLIGHT and key not in self._flights:
+            return refusal_reply(_BUSY)
+        if (flight := self._flights.get(key)) is None:
+            if size + sum(other.size for other in flights) > MAX_BYTES_IN_FLIGHT:
+                return refusal_reply(_BUSY)
+            flight = self._flights[key or request] = _Flight(request, key, size)
+            self._pool.submit(self._fly, flight)
+        elif len(flight.listeners) >= MAX_CALLS_IN_FLIGHT:
+            flight.listeners.pop(0)
+        flight.listeners.append(listener)
+        listener.request = flight.request
+        return None
+
+    def _fly(self, flight: _Flight) -> None:
+        def claim_key() -> None:
+            if flight.key is not None:
+                self._keys.claim(flight.key)
+                flight.claimed = True
+
+        def report(message: str) -> None:
+            with self._lock:
+                listeners = list(flight.listeners)
+            for listener in listeners:
+                listener.report(message)
+
+        flight.request.claim_key, flight.request.report = claim_key, report
+        reply, step = self._serve(flight.request)
+        with self._lock:
+            del self._flights[flight.key or flight.request]
+            if flight.key is not None and flight.claimed:
+                self._keep(flight.key, reply)
+        # The closures refer back to the flight; without this, large arguments would wait for the collector.
+        flight.request.arguments = None
+        for listener in flight.listeners:
+            listener.deliver(reply)
+        self._watch(step)
+
+    def _keep(self, key: str, reply: bytes) -> None:
+        """The newest reply always stays, however large."""
+        self._replies[key] = reply
+        self._reply_bytes += len(reply)
+        while len(self._replies) > MAX_KEPT_REPLIES or (
+            self._reply_bytes > MAX_KEPT_REPLY_BYTES and len(self._replies) > 1
+        ):
+            self._reply_bytes -= len(self._replies.popitem(last=False)[1])

@@ -1,0 +1,109 @@
+"""Reading and writing JSON-RPC messages. No I/O."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic_core import from_json, to_json
+
+from obsigen.core.errors import Code
+from obsigen.core.stored import first_fault
+from obsigen.core.visible import size_text
+from obsigen.runtime.protocol.limits import MAX_MESSAGE_BYTES, MAX_NAME_LENGTH, MAX_NESTING
+
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+UNSUPPORTED_REVISION = -32022
+
+Id = Annotated[int, Field(ge=-(2**63), lt=2**64)] | Annotated[str, Field(max_length=256)]
+Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)]
+_ID_IN_TEXT = re.compile(rb'"id"\s*:\s*(-?[1-9]\d{0,17}|0|"[\w .:-]{1,128}")\s*[,}]')
+
+
+class RpcError(Exception):
+    def __init__(self, code: int, message: str, data: object = None, request_id: Id | None = None) -> None:
+        super().__init__(message)
+        self.error = {"code": code, "message": message, "data": data or {"code": Code.INVALID}}
+        self.request_id = request_id
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(strict=True, frozen=True, defer_build=True)
+
+
+class Message(_Strict):
+    """A request, or a notification if it has no id."""
+
+    jsonrpc: Literal["2.0"]
+    id: Id | None = None
+    method: str
+    params: dict[str, Any] | None = None
+
+
+class CallMeta(_Strict):
+    turn: Name | None = Field(None, alias="obsigen/turn")
+    label: str | None = Field(None, alias="obsigen/label")
+    mode: Literal["plan", "code"] | None = Field(None, alias="obsigen/mode")
+    key: Annotated[str, Field(min_length=1, max_length=1024)] | None = Field(None, alias="obsigen/key")
+    progress_token: Id | None = Field(None, alias="progressToken")
+
+
+class CallParams(_Strict):
+    name: str
+    arguments: Any = None
+    meta: CallMeta | None = Field(None, alias="_meta")
+
+
+def read_message(data: bytes) -> Message | None:
+    """None for a response: the device asks nothing, so it has none to match."""
+    if len(data) > MAX_MESSAGE_BYTES:
+        raise too_large(data[:256] + data[-256:])
+    try:
+        document = from_json(data, allow_inf_nan=False, cache_strings="keys")
+    except ValueError as error:
+        if "recursion limit" in str(error):
+            reason = f"The message is nested more than {MAX_NESTING} deep. Send a flatter one."
+            raise RpcError(INVALID_REQUEST, reason, {"code": Code.TOO_LARGE}, _id_in(data[:256])) from None
+        # Half a surrogate pair is what many clients make of text cut short; they wait for an answer.
+        request_id = (
+            _id_in(data[:256] + data[-256:]) if re.search("surrogate|hex escape", str(error)) else None
+        )
+        raise RpcError(PARSE_ERROR, f"That is not valid JSON: {error}.", None, request_id) from None
+    if not isinstance(document, dict):
+        raise RpcError(INVALID_REQUEST, "Send one JSON-RPC object a message; batches are not part of MCP.")
+    if "method" not in document and ("result" in document or "error" in document):
+        return None
+    try:
+        return Message.model_validate(document)
+    except ValidationError as error:
+        sound_id = all(fault["loc"][0] != "id" for fault in error.errors())
+        reason = f"That is not a JSON-RPC request. {first_fault(error)}."
+        raise RpcError(INVALID_REQUEST, reason, None, document.get("id") if sound_id else None) from None
+
+
+def too_large(edges: bytes) -> RpcError:
+    """`edges` are the message's first and last bytes, where its id stands."""
+    reason = (
+        f"A message has at most {size_text(MAX_MESSAGE_BYTES)}. Write a large file in parts, with append."
+    )
+    return RpcError(INVALID_REQUEST, reason, {"code": Code.TOO_LARGE}, _id_in(edges))
+
+
+def _id_in(text: bytes) -> Id | None:
+    found = _ID_IN_TEXT.search(text)
+    return from_json(found[1]) if found else None
+
+
+def result_message(request_id: Id, result: bytes) -> str:
+    return (b'{"jsonrpc":"2.0","id":%b,"result":%b}' % (to_json(request_id), result)).decode()
+
+
+def error_message(request_id: Id | None, error: RpcError) -> str:
+    return to_json({"jsonrpc": "2.0", "id": request_id, "error": error.error}).decode()
+
+
+def notification(method: str, params: object) -> str:
+    return to_json({"jsonrpc": "2.0", "method": method, "params": params}).decode()

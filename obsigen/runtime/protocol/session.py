@@ -1,0 +1,158 @@
+"""One connection's side of MCP: text in, text out, whatever carries it."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+from pydantic_core import to_json
+
+from obsigen.core.errors import Code, Refusal
+from obsigen.core.stored import first_fault
+from obsigen.runtime.protocol import messages, revisions
+from obsigen.runtime.protocol.dispatch import Listener
+from obsigen.runtime.protocol.limits import MAX_LABEL_LENGTH
+from obsigen.runtime.protocol.messages import CallMeta, CallParams, Id, Message, RpcError
+from obsigen.runtime.tools.catalog import TOOLS
+from obsigen.runtime.tools.failures import as_refusal
+from obsigen.runtime.tools.request import Request
+from obsigen.runtime.tools.road import refusal_reply
+
+if TYPE_CHECKING:
+    from obsigen.runtime.service import Service
+
+_CANCELLED = Refusal(Code.SKIPPED, "The call was cancelled. Send it again, with a new key, if it is needed.")
+_LOST = Refusal(Code.NO_CONSENT, "The connection was lost, so the user was not asked. Send the call anew.")
+
+
+@cache
+def _tool_listing() -> bytes:
+    return to_json({"tools": [tool.listing() for tool in TOOLS.values()], **revisions.CACHE_HINTS})
+
+
+class Session:
+    def __init__(self, service: Service, send: Callable[[str], None]) -> None:
+        self._service = service
+        self._send = send
+        self._closed = False
+        self._waiting: dict[Id, Listener] = {}
+        self._answered = threading.Condition()
+
+    def receive(self, text: str | bytes) -> None:
+        """Never raises, and never waits for a tool."""
+        data = text.encode(errors="surrogatepass") if isinstance(text, str) else text
+        message = None
+        try:
+            if message := messages.read_message(data):
+                self._handle(message, len(data))
+        except RpcError as error:
+            self.reject(error, message.id if message else error.request_id)
+        except Exception as error:
+            self.reject(
+                RpcError(messages.INTERNAL_ERROR, as_refusal(error).message), message.id if message else None
+            )
+
+    def reject(self, error: RpcError, request_id: Id | None) -> None:
+        self.send(messages.error_message(request_id, error))
+
+    def send(self, text: str) -> None:
+        if not self._closed:
+            self._send(text)
+
+    def wait_for_replies(self, timeout: float) -> None:
+        with self._answered:
+            self._answered.wait_for(lambda: not self._waiting, timeout)
+
+    def close(self) -> None:
+        """Questions are withdrawn and the implicit turn ends. Named turns go on."""
+        self._closed = True
+        for listener in list(self._waiting.values()):
+            if request := listener.request:
+                request.dialog_cancel.set(_LOST)
+                if request.turn_name is None:
+                    request.stop(_LOST)
+        self._service.disconnected(self)
+
+    def _handle(self, message: Message, size: int) -> None:
+        params = message.params or {}
+        if message.id is None:
+            if message.method == "notifications/cancelled":
+                self._cancel(params.get("requestId"))
+            return
+        request_id = message.id
+        stateless = revisions.is_stateless(params) or message.method == "server/discover"
+
+        def answer(result: bytes) -> None:
+            self.send(
+                messages.result_message(request_id, revisions.as_stateless(result) if stateless else result)
+            )
+
+        if message.method == "tools/call":
+            self._call(request_id, params, size, answer)
+        else:
+            answer(self._result(message.method, params))
+
+    def _result(self, method: str, params: dict[str, Any]) -> bytes:
+        match method:
+            case "ping":
+                return b"{}"
+            case "initialize":
+                return to_json(revisions.initialize(params))
+            case "server/discover":
+                return to_json(revisions.discover())
+            case "tools/list":
+                return _tool_listing()
+            case "obsigen/status":
+                return to_json(self._service.status())
+        raise RpcError(messages.METHOD_NOT_FOUND, "This device has no such method. It serves tools only.")
+
+    def _call(
+        self, request_id: Id, params: dict[str, Any], size: int, answer: Callable[[bytes], None]
+    ) -> None:
+        if request_id in self._waiting:
+            raise RpcError(messages.INVALID_REQUEST, "That id belongs to a call in flight. Use a new one.")
+        try:
+            call = CallParams.model_validate(params)
+        except ValidationError as error:
+            reason = f"The call is malformed. {first_fault(error)}. Correct it and send it again."
+            answer(refusal_reply(Refusal(Code.INVALID, reason)))
+            return
+        meta = call.meta or CallMeta()
+        request = Request(
+            tool=call.name,
+            arguments={} if call.arguments is None else call.arguments,
+            peer=self,
+            turn_name=meta.turn,
+            label=meta.label[:MAX_LABEL_LENGTH] if meta.label else None,
+            plan=meta.mode == "plan",
+        )
+        listener = self._waiting[request_id] = self._listener(request_id, meta.progress_token, answer)
+        self._service.dispatcher.submit(request, meta.key, size, listener)
+
+    def _listener(self, request_id: Id, token: Id | None, answer: Callable[[bytes], None]) -> Listener:
+        count = itertools.count(1)
+
+        def report(text: str) -> None:
+            if token is not None and self._waiting.get(request_id) is listener:
+                progress = {"progressToken": token, "progress": next(count), "message": text}
+                self.send(messages.notification("notifications/progress", progress))
+
+        def deliver(reply: bytes) -> None:
+            with self._answered:
+                if self._waiting.get(request_id) is listener:  # a cancelled request gets no reply
+                    del self._waiting[request_id]
+                    answer(reply)
+                    self._answered.notify_all()
+
+        listener = Listener(deliver, report)
+        return listener
+
+    def _cancel(self, request_id: object) -> None:
+        with self._answered:
+            listener = self._waiting.pop(request_id, None) if isinstance(request_id, int | str) else None
+        if listener and listener.request:
+            listener.request.stop(_CANCELLED)

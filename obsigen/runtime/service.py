@@ -1,0 +1,139 @@
+"""A running Runtime: it holds the turns, and acts at once on what other commands change."""
+
+import signal
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from typing import Any, Self
+
+from obsigen import __version__
+from obsigen.core.control import Doorbell, is_paused
+from obsigen.core.errors import Code, Problem, Refusal
+from obsigen.core.turns.contract import Source
+from obsigen.core.turns.keys import UsedKeys
+from obsigen.runtime.cli.output import warn
+from obsigen.runtime.housekeeping import prune
+from obsigen.runtime.protocol.dispatch import Dispatcher
+from obsigen.runtime.protocol.limits import MAX_CALLS_IN_FLIGHT, MAX_OPEN_TURNS
+from obsigen.runtime.protocol.messages import notification
+from obsigen.runtime.protocol.session import Session
+from obsigen.runtime.tools.catalog import TOOLS
+from obsigen.runtime.tools.device import Device
+from obsigen.runtime.tools.failures import as_refusal
+from obsigen.runtime.tools.narrator import Narrator, Watch
+from obsigen.runtime.tools.road import PAUSED, serve
+from obsigen.runtime.tools.turn_tools import Folder
+from obsigen.runtime.tools.turns import Turns
+
+_PRUNE_SECONDS = 3600
+_STOPPING = Refusal(Code.SKIPPED, "The user stopped the Runtime before this call was done.")
+
+
+class Service:
+    """Use it as a context manager, on the main thread."""
+
+    def __init__(self, source: Source, watch: Watch = lambda _: None) -> None:
+        self.device = Device(source, Narrator(watch))
+        self.fence = self.device.fence
+        self.turns = Turns(self.device)
+        self.stopped = threading.Event()
+        self._keys = UsedKeys(source)
+        # More threads than calls in flight, so that ending a turn never waits behind them.
+        self._pool = ThreadPoolExecutor(MAX_CALLS_IN_FLIGHT + MAX_OPEN_TURNS, thread_name_prefix="call")
+        self.dispatcher = Dispatcher(
+            partial(serve, self.turns, TOOLS), self._keys, self._pool, self.device.narrator.tell
+        )
+        self._sessions: set[Session] = set()
+        self._on_ring: list[Callable[[], object]] = []
+        self._announced: object = None
+        self._pruned = time.time()
+        self._closing = False
+        self._supervisor = threading.Thread(target=self._supervise, name="doorbell", daemon=True)
+
+    def __enter__(self) -> Self:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) is not signal.SIG_IGN or number is not signal.SIGHUP:  # nohup
+                signal.signal(number, lambda *_: self.stopped.set())
+        self._doorbell = Doorbell()
+        self.fence.prepare(self.device.shares)
+        self._supervisor.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closing = True
+        self._doorbell.ring()
+        self._supervisor.join()
+        self.stop_work(_STOPPING.message)
+        self._pool.shutdown()
+        for turn in self.turns.all():
+            self._reporting(partial(self.turns.let_go, turn, _STOPPING))
+        self.fence.close()
+        self._doorbell.close()
+
+    def session(self, send: Callable[[str], None]) -> Session:
+        session = Session(self, send)
+        self._sessions.add(session)
+        return session
+
+    def disconnected(self, session: Session) -> None:
+        self._sessions.discard(session)
+        if (turn := self.turns.implicit(session)) and not self._closing:
+            self._pool.submit(self._reporting, partial(self.turns.let_go, turn))
+
+    def on_ring(self, callback: Callable[[], object]) -> None:
+        """Have `callback` run whenever another command may have changed the Runtime's files."""
+        self._on_ring.append(callback)
+
+    def stop_work(self, message: str) -> None:
+        self._interrupt(Refusal(Code.SKIPPED, message))
+
+    def status(self) -> dict[str, Any]:
+        self._reporting(self.device.refresh)
+        folders = [Folder.of(share).model_dump() for share in self.device.shares]
+        return {"paused": is_paused(), "version": __version__, "folders": folders}
+
+    def _interrupt(self, reason: Refusal) -> None:
+        self.dispatcher.stop_all(reason)
+        for turn in self.turns.all():
+            turn.interrupt(reason)
+
+    def _supervise(self) -> None:
+        while not self._closing:
+            if is_paused():
+                self._interrupt(PAUSED)
+            self._reporting(self._catch_up)
+            self._doorbell.wait(self.turns.seconds_until_due())
+
+    def _catch_up(self) -> None:
+        status = self.status()
+        for turn in self.turns.all():
+            self._reporting(turn.tighten)
+        for turn in self.turns.due():
+            self._pool.submit(self._reporting, partial(self.turns.let_go, turn))
+        if status != self._announced:
+            self._announce(status)
+        if time.time() - self._pruned > _PRUNE_SECONDS:
+            self._pruned = time.time()
+            self._pool.submit(self._reporting, prune)
+            self._pool.submit(self._reporting, self._keys.prune)
+        for callback in self._on_ring:
+            callback()
+
+    def _announce(self, status: dict[str, Any]) -> None:
+        self._announced = status
+        self.fence.prepare(self.device.shares)
+        if self.device.source == "tenant":
+            for session in self._sessions.copy():
+                session.send(notification("notifications/obsigen/status", status))
+
+    @staticmethod
+    def _reporting(work: Callable[[], object]) -> None:
+        """Work that answers no call tells the person watching when it fails."""
+        try:
+            work()
+        except Exception as error:
+            with suppress(OSError):
+                warn(error.message if isinstance(error, Problem) else as_refusal(error).message)

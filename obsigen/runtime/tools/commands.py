@@ -1,0 +1,125 @@
+"""The commands of one turn, from their start to their entry in the log."""
+
+from __future__ import annotations
+
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from obsigen.core.audit.events import CommandEnded
+from obsigen.core.audit.log import record
+from obsigen.core.errors import Code, Refusal
+from obsigen.core.fence import Launch, Outcome, Process, TurnFence, Watch, writable_shares
+from obsigen.runtime.protocol.limits import MAX_COMMANDS_AT_ONCE, MAX_JOBS_KEPT
+from obsigen.runtime.tools.command_entry import command_started
+
+if TYPE_CHECKING:
+    from obsigen.core.consent.classes import Command
+    from obsigen.runtime.tools.call import Call
+
+_PROGRESS_SECONDS = 5
+
+
+@dataclass(eq=False)
+class Running:
+    turn: str
+    step: int
+    process: Process
+    watch: Watch | None
+
+
+class Commands:
+    def __init__(self, fence: TurnFence) -> None:
+        self._fence = fence
+        self._unlogged: set[Running] = set()
+        self._jobs: dict[str, Running] = {}
+        self._starting = 0
+        self._lock = threading.Lock()
+
+    def start(self, call: Call, command: Command, launch: Launch, *, outside_fence: bool = False) -> Running:
+        """Start a command that has passed the gate: logged first, and watched by the journal."""
+        with self._lock:
+            if self._starting + self._count_running() >= MAX_COMMANDS_AT_ONCE:
+                raise Refusal(
+                    Code.BUSY, f"{MAX_COMMANDS_AT_ONCE} commands are running. Wait for one, or stop a job."
+                )
+            self._starting += 1
+        try:
+            record(command_started(call, command, launch, outside_fence))
+            running = self._spawn(call, launch, outside_fence)
+            self._unlogged.add(running)
+        finally:
+            with self._lock:
+                self._starting -= 1
+        if call.cancel.reason:  # set while the command started, when nothing could stop it yet
+            running.process.stop()
+        return running
+
+    def _spawn(self, call: Call, launch: Launch, outside_fence: bool) -> Running:
+        changeable = list(launch.shares) if outside_fence else writable_shares(launch)
+        watch = call.journal.watch(changeable, outside_fence) if changeable else None
+        try:
+            call.cancel.check()
+            start = self._fence.start_outside if outside_fence else self._fence.start
+            return Running(call.turn.id, call.step, start(launch, watch), watch)
+        except BaseException:
+            if watch:
+                watch.finish()
+            raise
+
+    def wait(self, call: Call, running: Running) -> Outcome:
+        """Wait for the command's end, stopping it if the call is cancelled."""
+        seconds = 0
+        with call.cancel.calling(running.process.stop):
+            while not running.process.wait(_PROGRESS_SECONDS):
+                seconds += _PROGRESS_SECONDS
+                call.request.report(f"Running for {seconds} s")
+        outcome = self.outcome(running)
+        call.cancel.check()
+        return outcome
+
+    def outcome(self, running: Running) -> Outcome:
+        """What the command has done so far. Its end is logged the first time that it is seen."""
+        outcome = running.process.outcome()
+        if uncopied := getattr(running.watch, "refusal", None):
+            outcome = replace(outcome, notes=(uncopied, *outcome.notes))
+        if not outcome.running:
+            with suppress(KeyError):
+                self._unlogged.remove(running)
+                ending = {"turn": running.turn, "step": running.step}
+                record(CommandEnded(**ending, exit_code=outcome.exit_code, timed_out=outcome.timed_out))
+        return outcome
+
+    def keep_as_job(self, running: Running) -> str:
+        name = f"{running.turn}-{running.step}"
+        with self._lock:
+            self._jobs[name] = running
+            ended = [job for job, kept in self._jobs.items() if kept.process.wait(0)]
+            for job in ended[:-MAX_JOBS_KEPT]:
+                self.outcome(self._jobs.pop(job))
+        return name
+
+    def job(self, name: str) -> Running:
+        if running := self._jobs.get(name):
+            return running
+        raise Refusal(Code.NOT_FOUND, "This turn has no such job. Jobs end with their turn: start it again.")
+
+    def any_running(self) -> bool:
+        return self._count_running() > 0
+
+    def _count_running(self) -> int:
+        return sum(not running.process.wait(0) for running in self._unlogged.copy())
+
+    def stop_all(self) -> None:
+        for running in self._unlogged.copy():
+            running.process.stop()
+
+    def collect_all(self) -> None:
+        self.stop_all()
+        for running in self._unlogged.copy():
+            running.process.wait()
+            self.outcome(running)
+
+    def close(self) -> None:
+        self._fence.close()

@@ -1,0 +1,63 @@
+"""What every turn in this process works with: the present settings, the fence, the journal, the dialogs."""
+
+import os
+import threading
+
+from obsigen.core.errors import Code, Refusal
+from obsigen.core.fence import Fence
+from obsigen.core.folders.eligibility import check_shareable
+from obsigen.core.folders.policy import load_policy
+from obsigen.core.folders.resolver import locate
+from obsigen.core.folders.share import Share
+from obsigen.core.settings import Settings, settings_file
+from obsigen.core.stored import parse, read_stored
+from obsigen.core.turns.contract import Source
+from obsigen.core.undo import Journal
+from obsigen.runtime.dialogs import Asker
+from obsigen.runtime.tools.narrator import Narrator
+
+
+class Device:
+    def __init__(self, source: Source, narrator: Narrator) -> None:
+        self.source = source
+        self.narrator = narrator
+        self.settings = Settings()
+        self.shares: tuple[Share, ...] = ()
+        """As the administrator's policy caps them."""
+        self._stored: bytes | None = None
+        self._lock = threading.Lock()
+        self.fence = Fence(self.settings.limits)
+        self.journal = Journal(self.settings.limits.store_bytes)
+        self.asker = Asker()
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Read the settings and the policy again. While either is broken, nothing is shared."""
+        with self._lock:
+            try:
+                stored = read_stored(settings_file())
+                if stored != self._stored:
+                    self.settings = Settings() if stored is None else parse(settings_file(), stored, Settings)
+                    self._stored = stored
+                    self.fence.limits = self.settings.limits
+                    self.journal.cap_bytes = self.settings.limits.store_bytes
+                policy = load_policy()
+                capped = tuple(filter(None, map(policy.cap, self.settings.shares)))
+            except BaseException:
+                self.shares = ()
+                raise
+            if capped != self.shares:
+                self.shares = capped
+
+    def results_share(self) -> Share:
+        path = os.path.realpath(os.path.expanduser(self.settings.results_folder))
+        check_shareable(path)
+        results = Share(name="Obsigen", path=path)
+        if holder := locate(path, self.shares):
+            results = results.tightened_by(holder.share.model_copy(update={"name": results.name}))
+        if (allowed := load_policy().cap(results)) is None:
+            raise Refusal(
+                Code.PROTECTED,
+                "The administrator does not allow the user's results folder. Write into a shared folder.",
+            )
+        return allowed

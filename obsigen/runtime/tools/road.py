@@ -1,0 +1,101 @@
+"""The one road: turn, log, pause, budgets, arguments, the tool, and an account of what leaves."""
+
+import difflib
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import to_json
+
+from obsigen.core.audit.events import Refused, Sent, StepStarted
+from obsigen.core.audit.log import record
+from obsigen.core.control import is_paused
+from obsigen.core.errors import Code, Problem, Refusal
+from obsigen.core.folders.paths import shown_name
+from obsigen.core.visible import size_text
+from obsigen.runtime.protocol.limits import MAX_MESSAGE_BYTES
+from obsigen.runtime.tools.call import Call
+from obsigen.runtime.tools.failures import as_refusal, bad_arguments
+from obsigen.runtime.tools.narrator import Step
+from obsigen.runtime.tools.request import Request
+from obsigen.runtime.tools.tool import Result, Tool
+from obsigen.runtime.tools.turns import Turns
+
+PAUSED = Refusal(Code.PAUSED, "The user paused this device. It goes on after `obsigen-runtime resume` there.")
+_ROOM_FOR_ENVELOPE = 4096
+
+
+def serve(turns: Turns, tools: Mapping[str, Tool[Any]], request: Request) -> tuple[bytes, Step]:
+    """Gives the MCP tool result as JSON, and how the call came out. Never raises."""
+    # The name is the tenant's free text until it is found among ours.
+    name = request.tool if request.tool in tools else "unknown"
+    call = None
+    try:
+        turns.device.refresh()
+        call = turns.join(request, name)
+        record(StepStarted(turn=call.turn.id, step=call.step, tool=name, label=request.label))
+        result = _run(call, tools)
+        reply = _success_reply(result)
+        _account_for(call, len(reply))
+        return reply, Step(name, request.label, call.subject, exit_code=getattr(result, "exit_code", None))
+    except Exception as error:
+        subject = call.subject if call else None
+        refusal = as_refusal(error, subject)
+        if call:
+            with suppress(Problem):  # the refusal stands even when the log can't take it
+                record(Refused(turn=call.turn.id, step=call.step, code=refusal.code, path=subject))
+        return refusal_reply(refusal), Step(name, request.label, subject, refusal.code, refusal.message)
+    finally:
+        if call:
+            call.turn.leave(call)
+
+
+def _run(call: Call, tools: Mapping[str, Tool[Any]]) -> Result:
+    request, turn = call.request, call.turn
+    # After the call has joined its turn: a pause either shows here, or finds the call and stops it.
+    if is_paused():
+        raise Refusal(PAUSED.code, PAUSED.message)
+    request.cancel.check()
+    if (tool := tools.get(request.tool)) is None:
+        near = difflib.get_close_matches(request.tool[:64], tools, n=1)
+        advice = f"Did you mean {near[0]}?" if near else "See tools/list."
+        raise Refusal(Code.INVALID, f"This device has no such tool. {advice}")
+    if tool.name != "end_turn":
+        turn.contract.check_budgets(call.step, turn.lease.sent, time.time())
+    try:
+        arguments = tool.arguments.model_validate(request.arguments)
+    except ValidationError as error:
+        raise bad_arguments(tool.name, error) from None
+    request.claim_key()
+    return tool.run(call, arguments)
+
+
+def _account_for(call: Call, size: int) -> None:
+    """Nothing leaves that is over a limit, or that the log does not show."""
+    if size > MAX_MESSAGE_BYTES - _ROOM_FOR_ENVELOPE:
+        raise Refusal(
+            Code.TOO_LARGE, f"The reply would be {size_text(size)}. Ask for a part of it at a time."
+        )
+    leaving = call.leaving or [Sent(turn=call.turn.id, step=call.step, size=size)]
+    call.turn.spend_sent(sum(sent.size for sent in leaving), budgeted=call.tool != "end_turn")
+    for sent in leaving:
+        record(sent)
+
+
+def _success_reply(result: Result) -> bytes:
+    structured = result.__pydantic_serializer__.to_json(result)
+    content = result.content() or [{"type": "text", "text": structured}]
+    return b'{"content":%b,"structuredContent":%b,"isError":false}' % (to_json(content), structured)
+
+
+def refusal_reply(refusal: Refusal) -> bytes:
+    message = shown_name(refusal.message)
+    return to_json(
+        {
+            "content": [{"type": "text", "text": f"{refusal.code}: {message}"}],
+            "structuredContent": {"error": {"code": refusal.code, "message": message}},
+            "isError": True,
+        }
+    )

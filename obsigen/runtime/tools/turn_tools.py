@@ -1,0 +1,189 @@
+"""The tools about the turn itself: what it may use, its end, and its undoing."""
+
+import os
+
+from pydantic import Field
+
+from obsigen.core.audit.events import MAX_LISTED_CHANGES
+from obsigen.core.consent.classes import classify
+from obsigen.core.consent.questions import undo_question
+from obsigen.core.errors import Code, Problem, Refusal
+from obsigen.core.fence import Launch
+from obsigen.core.folders.paths import shown_name
+from obsigen.core.folders.share import Network, Share
+from obsigen.core.undo import check_undoable, find_turn, undo_turn
+from obsigen.runtime.tools.call import Call
+from obsigen.runtime.tools.command_tools import CommandResult, shell_argv
+from obsigen.runtime.tools.tool import Arguments, Result, Tool
+from obsigen.runtime.tools.turns import TURN_ENDED
+
+
+class NoArguments(Arguments):
+    pass
+
+
+class Folder(Result):
+    name: str
+    network: Network
+    read_only: bool
+    isolated: bool = Field(description="Changes go to a copy, which the user applies or discards.")
+    available: bool = Field(description="False while its drive is unplugged.")
+    tools: list[str] | None = Field(description="The only tools allowed there; null for all.")
+
+    @classmethod
+    def of(cls, share: Share, *, plan: bool = False) -> "Folder":
+        return cls(
+            name=shown_name(share.name),
+            network=share.network,
+            read_only=share.read_only or plan,
+            isolated=share.isolated,
+            available=os.path.isdir(share.path),
+            tools=None if share.tools is None else list(share.tools),
+        )
+
+
+class Folders(Result):
+    folders: list[Folder]
+
+
+class Changed(Result):
+    path: str
+    change: str = Field(description="created, modified, deleted or renamed")
+    autorun: bool = Field(description="The user's own tools may run this file unasked: tell the user.")
+
+
+class Verification(Result):
+    folder: str
+    command: str
+    exit_code: int | None = Field(description="Null if it could not run.")
+    passed: bool
+    output: str
+
+
+class Ended(Result):
+    turn: str
+    changes: list[Changed]
+    truncated: bool
+    verification: Verification | None
+
+
+class UndoTurn(Arguments):
+    turn: str = Field(min_length=1, max_length=128, description="The turn, as end_turn named it.")
+
+
+class Undone(Result):
+    turn: str
+    restored: list[str]
+    conflicts: list[str] = Field(description="Changed since the turn, and so left as they are.")
+
+
+def _list_folders(call: Call, _: NoArguments) -> Folders:
+    return Folders(folders=[Folder.of(share, plan=call.turn.contract.plan) for share in call.turn.shares])
+
+
+def _end_turn(call: Call, _: NoArguments) -> Ended:
+    turn = call.turn
+    with turn.turns.closing(turn) as first:
+        if not first:
+            raise Refusal(TURN_ENDED.code, "The turn is already ending. Nothing more is needed.")
+        verification = None
+        try:
+            turn.settle(TURN_ENDED, sparing=call)
+            verification = _verify_changed_folders(call)
+        finally:
+            changes = turn.finish(verification and _exit_status(verification))
+    listed = [
+        Changed(path=change.path.shown, change=change.change, autorun=change.autorun)
+        for change in changes[:MAX_LISTED_CHANGES]
+    ]
+    return Ended(
+        turn=turn.name, changes=listed, truncated=len(listed) < len(changes), verification=verification
+    )
+
+
+def _exit_status(verification: Verification) -> int:
+    return 126 if verification.exit_code is None else verification.exit_code  # a shell's "could not run"
+
+
+def _verify_changed_folders(call: Call) -> Verification | None:
+    """The first verification that fails, or else the last."""
+    if not any(share.verify for share in call.turn.shares):
+        return None
+    changed = {change.path.share.path for change in call.journal.changes()}
+    verification = None
+    for share in call.shares if changed else ():
+        if share.verify and share.path in changed:
+            verification = _verify(call, share, share.verify)
+            if not verification.passed:
+                break
+    return verification
+
+
+def _verify(call: Call, share: Share, line: str) -> Verification:
+    commands, seconds = call.turn.commands, call.turn.contract.limits.command_seconds
+    call.request.report("Verifying the changes")
+    # It runs the agent's code unasked, so it is given this folder alone to write in.
+    shares = [
+        other if other is share else other.model_copy(update={"read_only": True}) for other in call.shares
+    ]
+    launch = Launch(
+        argv=shell_argv(line),
+        share=share,
+        shares=tuple(shares),
+        cwd=share.path,
+        read_only=call.turn.contract.plan,
+        timeout_s=seconds,
+    )
+    try:
+        running = commands.start(call, classify(line), launch)
+        result = CommandResult.of(call, running, commands.wait(call, running))
+        exit_code, output = result.exit_code, "\n".join([result.stdout + result.stderr, *result.notes])
+    except Refusal as refusal:
+        exit_code, output = None, refusal.message
+    return Verification(
+        folder=shown_name(share.name), command=line, exit_code=exit_code, passed=exit_code == 0, output=output
+    )
+
+
+def _undo_turn(call: Call, arguments: UndoTurn) -> Undone:
+    try:
+        stored = find_turn(arguments.turn)
+    except Problem as problem:
+        raise Refusal(Code.NOT_FOUND, problem.message) from None
+    check_undoable(stored)
+    call.require_consent(undo_question(stored.name, len(stored.changes())), "undo")
+    call.turn.leave(call)  # undoing ends that turn and waits for its calls, and this may be one
+    report = undo_turn(stored.id)
+    return Undone(turn=report.turn, restored=list(report.restored), conflicts=list(report.conflicts))
+
+
+LIST_FOLDERS = Tool(
+    name="list_folders",
+    title="List the shared folders",
+    description="List the folders that the user shares from their computer. Call this first: every path "
+    "starts with one of these names, as in FOLDER/reports/q1.csv.",
+    arguments=NoArguments,
+    result=Folders,
+    run=_list_folders,
+)
+END_TURN = Tool(
+    name="end_turn",
+    title="End the turn",
+    description="Call this when the user's request is done. It stops background jobs, runs the folder's "
+    "verification if files changed, and lists every change. The user can undo the turn as a whole.",
+    arguments=NoArguments,
+    result=Ended,
+    run=_end_turn,
+    writes=True,
+)
+UNDO_TURN = Tool(
+    name="undo_turn",
+    title="Undo a turn",
+    description="Only when the user asks for it: reverse all that a turn changed. The user confirms on "
+    "their computer. Files changed since are left alone.",
+    arguments=UndoTurn,
+    result=Undone,
+    run=_undo_turn,
+    writes=True,
+    destructive=True,
+)
