@@ -156,7 +156,7 @@ def _oddness(text: str, latin: bool) -> float:
 
 
 def _odd_in_latin(text: str, place: int) -> bool:
-    before, character, after = text[place - 1 : place + 2]
+    before, character, after = text[place - 1], text[place], text[place + 1]
     if character in _SIGNS:
         if before.isalpha() and after.isalpha():
             return character not in _SIGNS_WITHIN_WORDS
@@ -170,12 +170,12 @@ def _odd_in_latin(text: str, place: int) -> bool:
     if character.islower() and after.isupper() and character != "ß":
         return True
     if not before.isalpha() and not after.isalpha():
-        return character.lower() not in "àåéèøáí"
+        return character.lower() not in "àåäéèøöáíü"
     return not any(neighbour.isascii() for neighbour in text[place - 3 : place])
 
 
 def _odd_in_other_script(text: str, place: int) -> bool:
-    before, character, after = text[place - 1 : place + 2]
+    before, character, after = text[place - 1], text[place], text[place + 1]
     if character == "\ufffd" or "\ue000" <= character <= "\uf8ff" or character < "\xa0":
         return True
     if before.isascii() and after.isascii():

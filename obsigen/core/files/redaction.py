@@ -61,14 +61,13 @@ def redact(text: str) -> str:
     return with_markers(text, find_tokens(text))
 
 
-def redact_after(context: str, text: str) -> str:
-    """As `redact`, for a piece of a longer text that `context` comes just before."""
-    context = context[-CONTEXT_CHARS:]
-    shift = len(context)
+def redact_between(before: str, text: str, after: str) -> str:
+    """As `redact`, for a piece cut out of a longer text."""
+    shift = len(before)
     tokens = (
         Token(max(0, token.start - shift), token.end - shift, token.marker)
-        for token in find_tokens(context + text)
-        if token.end > shift
+        for token in find_tokens(before + text + after)
+        if token.end > shift and token.start < shift + len(text)
     )
     return with_markers(text, tokens)
 

@@ -17,6 +17,7 @@ _MARKS = (
 _NAMES = {"cp932": "shift_jis", "gb18030": "gbk", "cp950": "big5", "cp949": "euc-kr"}
 _CONTROLS = bytes([*range(1, 7), *range(14, 26), *range(28, 32)])
 _STRAY = re.compile("[\ud800-\udfff]")
+_ASCII_WORD = re.compile(rb"[!-~]{12}")
 _SNIFF_BYTES = 8192
 
 
@@ -133,6 +134,8 @@ def _unmarked_utf16(head: bytes) -> Encoding | None:
     """In UTF-16 with spaces, digits or Latin letters, the zero bytes keep to one side."""
     even, odd = head[0::2].count(0), head[1::2].count(0)
     if len(head) < 4 or max(even, odd) < len(head) / 10 or min(even, odd) > max(even, odd) / 4:
+        return None
+    if _ASCII_WORD.search(head):  # read as UTF-16, a token here would slip past redaction
         return None
     encoding = Encoding("utf-16-le" if odd > even else "utf-16-be")
     letters = "".join(encoding.read(head).split())

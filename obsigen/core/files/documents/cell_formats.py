@@ -1,0 +1,141 @@
+"""A cell's value as its number format shows it. Separators and month names are the English ones."""
+
+import calendar
+import datetime as dt
+import functools
+import re
+from decimal import ROUND_HALF_UP, Context, Decimal
+
+_PIECE = re.compile(r'(?i)"[^"]*"|\[[^\]]*\]|[\\_*].|general|am/pm|e[+-]|y+|m+|d+|h+|s+|.', re.DOTALL)
+# These follow the reader's own locale, so they are given in the form that no one can misread.
+_LOCAL_DATES = {
+    "mm-dd-yy": "yyyy-mm-dd",
+    "m/d/yy": "yyyy-mm-dd",
+    "m/d/yy h:mm": "yyyy-mm-dd hh:mm",
+}
+_DIGITS = ("0", "#", "?")
+_DAY_ZERO = dt.datetime(1899, 12, 30)
+_EXACT = Context(prec=400, rounding=ROUND_HALF_UP)
+
+
+def cell_text(value: object, number_format: str) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return str(value).upper()
+    try:
+        if isinstance(value, int | float):
+            return _number_text(value, _sections(number_format))
+        if isinstance(value, dt.date | dt.time | dt.timedelta):
+            return _date_text(_as_moment(value), _sections(_LOCAL_DATES.get(number_format, number_format))[0])
+    except (ArithmeticError, ValueError):
+        pass  # a format that makes no sense for this value
+    return str(value)
+
+
+@functools.lru_cache(maxsize=512)
+def _sections(number_format: str) -> list[list[str]]:
+    """The pieces for positive numbers, negative ones and zero."""
+    sections: list[list[str]] = [[]]
+    for piece in _PIECE.findall(number_format):
+        if piece == ";":
+            sections.append([])
+        else:
+            sections[-1].append(piece)
+    return sections
+
+
+def _literal(piece: str) -> str:
+    if piece.startswith("[$"):
+        return piece[2:-1].partition("-")[0]
+    return {'"': piece[1:-1], "\\": piece[1:], "[": "", "_": "", "*": ""}.get(piece[0], piece)
+
+
+def _number_text(value: float, sections: list[list[str]]) -> str:
+    general = f"{value:.15g}" if isinstance(value, float) else str(value)
+    index = 1 if value < 0 and len(sections) > 1 else 2 if value == 0 and len(sections) > 2 else 0
+    pieces, sign = sections[index], "-" * (value < 0 and index == 0)
+    if any(piece in ("@", "/") or piece[:2] in ("[<", "[>", "[=") for piece in pieces):
+        return general  # text, a fraction or a condition: the plain number says it best
+    places = [place for place, piece in enumerate(pieces) if piece in _DIGITS]
+    if not places:
+        words = (general.lstrip("-") if piece.lower() == "general" else _literal(piece) for piece in pieces)
+        return sign + "".join(words).strip()
+    first, last = places[0] - (pieces[places[0] - 1 : places[0]] == ["."]), places[-1] + 1
+    number = abs(Decimal(general)) * 100 ** pieces.count("%")
+    while pieces[last : last + 1] == [","]:
+        number, pieces = number / 1000, pieces[:last] + pieces[last + 1 :]
+    before, after = ("".join(map(_literal, side)) for side in (pieces[:first], pieces[last:]))
+    return sign + (before + _digits_text(number, pieces[first:last]) + after).strip()
+
+
+def _digits_text(number: Decimal, pieces: list[str]) -> str:
+    point = pieces.index(".") if "." in pieces else len(pieces)
+    power = next((place for place, piece in enumerate(pieces) if piece.lower() in ("e+", "e-")), None)
+    whole, decimals = pieces[:point], [piece for piece in pieces[point + 1 : power] if piece in _DIGITS]
+    if power is not None:
+        return f"{float(number):.{len(decimals)}E}"
+    rounded = number.quantize(Decimal(1).scaleb(-len(decimals)), context=_EXACT)
+    integer, _, fraction = f"{rounded:f}".partition(".")
+    integer = integer.lstrip("0").zfill(whole.count("0"))
+    fraction = fraction.rstrip("0").ljust(decimals.count("0"), "0")
+    if "," in whole:
+        integer = re.sub(r"(?<=\d)(?=(\d{3})+$)", ",", integer)
+    elif any(piece not in _DIGITS for piece in whole):  # such as 000-0000
+        digits, shown = list(integer), ""
+        for piece in reversed(whole):
+            shown = ((digits.pop() if digits else "") if piece in _DIGITS else _literal(piece)) + shown
+        integer = "".join(digits) + shown
+    return f"{integer}.{fraction}" if fraction else integer or "0"
+
+
+def _as_moment(value: dt.date | dt.time | dt.timedelta) -> dt.datetime:
+    if isinstance(value, dt.timedelta):
+        return _DAY_ZERO + value
+    if isinstance(value, dt.time):
+        return dt.datetime.combine(_DAY_ZERO, value)
+    return value if isinstance(value, dt.datetime) else dt.datetime.combine(value, dt.time())
+
+
+def _date_text(moment: dt.datetime, pieces: list[str]) -> str:
+    codes = [piece.lower() for piece in pieces]
+    if "0" not in codes:
+        moment += dt.timedelta(milliseconds=500)
+    units = [
+        (place, code.strip("[")[0])
+        for place, code in enumerate(codes)
+        if re.fullmatch(r"\[?[ymdhs]+\]?", code)
+    ]
+    if not units:
+        return moment.replace(microsecond=0).isoformat(" ").removesuffix(" 00:00:00")
+    letters = "." + "".join(letter for _, letter in units) + "."
+    # An m beside hours or seconds is minutes.
+    minutes = {place for n, (place, _) in enumerate(units) if letters[n] == "h" or letters[n + 2] == "s"}
+    fraction = iter(f"{moment.microsecond:06}")
+    shown = []
+    for place, (piece, code) in enumerate(zip(pieces, codes, strict=True)):
+        if code == "0":
+            shown.append(next(fraction, "0"))
+        else:
+            shown.append(_date_part(moment, code, place in minutes, "am/pm" in codes) or _literal(piece))
+    return "".join(shown).strip()
+
+
+def _date_part(moment: dt.datetime, code: str, minutes: bool, twelve_hours: bool) -> str | None:
+    if code == "am/pm":
+        return "AM" if moment.hour < 12 else "PM"
+    if re.fullmatch(r"\[(h+|m+|s+)\]", code):
+        seconds = int((moment - _DAY_ZERO).total_seconds())
+        return str(seconds // {"h": 3600, "m": 60, "s": 1}[code[1]]).zfill(len(code) - 2)
+    if code[0] == "y":
+        return f"{moment.year:04}"[0 if len(code) > 2 else 2 :]
+    if code[0] in "md" and len(code) > 2:
+        name = calendar.month_name[moment.month] if code[0] == "m" else calendar.day_name[moment.weekday()]
+        return name[:3] if len(code) == 3 else name
+    numbers = {
+        "m": moment.minute if minutes else moment.month,
+        "d": moment.day,
+        "h": (moment.hour - 1) % 12 + 1 if twelve_hours else moment.hour,
+        "s": moment.second,
+    }
+    return str(numbers[code[0]]).zfill(min(2, len(code))) if code[0] in numbers else None

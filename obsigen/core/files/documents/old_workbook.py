@@ -1,0 +1,39 @@
+"""The sheets of an Excel 97-2003 workbook."""
+
+import io
+from collections.abc import Iterator
+from typing import Any
+
+import xlrd  # type: ignore[import-untyped]
+
+from obsigen.core.files.documents.cell_formats import cell_text
+from obsigen.core.files.documents.package import ENCRYPTED, Unreadable, sheet_lines
+
+
+def old_workbook_lines(data: bytes) -> Iterator[str]:
+    if any(stream.encode("utf-16-le") in data for stream in ("WordDocument", "PowerPoint Document")):
+        raise Unreadable(
+            "is in the Office 97-2003 format, which is read only for workbooks. "
+            "Ask the user to save it as .docx, .pptx or PDF."
+        )
+    try:
+        book = xlrd.open_workbook(file_contents=data, formatting_info=True, logfile=io.StringIO())
+    except xlrd.XLRDError as error:
+        if "encrypted" in str(error):
+            raise Unreadable(ENCRYPTED) from None
+        raise
+    for sheet in book.sheets():
+        rows = ([_text(book, cell) for cell in row] for row in sheet.get_rows())
+        yield from sheet_lines(sheet.name, rows, hidden=bool(sheet.visibility))
+
+
+def _text(book: Any, cell: Any) -> str:
+    value = cell.value
+    if cell.ctype == xlrd.XL_CELL_DATE:
+        value = xlrd.xldate_as_datetime(value, book.datemode)
+    elif cell.ctype == xlrd.XL_CELL_BOOLEAN:
+        value = bool(value)
+    elif cell.ctype == xlrd.XL_CELL_ERROR:
+        value = xlrd.error_text_from_code.get(value, "#ERROR")
+    style = book.format_map.get(book.xf_list[cell.xf_index].format_key)
+    return cell_text(value, (style and style.format_str) or "General")

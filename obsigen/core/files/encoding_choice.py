@@ -1,0 +1,40 @@
+"""Lets a caller correct a guessed code page, or choose the encoding of a file that it writes."""
+
+import codecs
+import re
+
+from obsigen.core.errors import Code, Refusal
+from obsigen.core.files.code_pages import CODE_PAGES, code_page_named
+from obsigen.core.files.key_files import bytes_hold_token
+from obsigen.core.files.text import Encoding
+
+_UNICODE = {
+    "utf8": Encoding(),
+    "utf8bom": Encoding("utf-8", codecs.BOM_UTF8),
+    "utf8sig": Encoding("utf-8", codecs.BOM_UTF8),
+    "utf16": Encoding("utf-16-le", codecs.BOM_UTF16_LE),
+}
+_TWO_BYTE_PAGES = ("cp932", "gb18030", "cp949", "cp950", "euc_jp")
+
+
+def encoding_named(name: str) -> Encoding:
+    if unicode := _UNICODE.get(re.sub("[-_ ]", "", name.lower())):
+        return unicode
+    if codec := code_page_named(name):
+        return Encoding(codec)
+    known = ", ".join(Encoding(codec).name for codec in CODE_PAGES)
+    raise Refusal(Code.INVALID, f"That encoding is not known. Use utf-8, utf-8-bom, utf-16, {known}.")
+
+
+def corrected(detected: Encoding, name: str | None) -> Encoding:
+    """The encoding to read a file in. Only a guess can be overruled: a mark or UTF-16 is a fact."""
+    chosen = detected if name is None else encoding_named(name)
+    return detected if detected.mark or detected.unit > 1 or chosen.mark else chosen
+
+
+def check_reading(data: bytes, chosen: Encoding) -> None:
+    """A two-byte code page can swallow the first letter of a token, and so get the rest through."""
+    if chosen.codec in _TWO_BYTE_PAGES and bytes_hold_token(data):
+        raise Refusal(
+            Code.SECRET, "This file holds a token, so its encoding can't be chosen. Leave `encoding` out."
+        )

@@ -1,0 +1,55 @@
+"""Tells documents, images and other binary files apart by their first bytes."""
+
+import re
+
+_ZIP = b"PK\x03\x04"
+COMPOUND_FILE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"  # Office 97-2003, and any Office file with a password
+_DOCUMENT_NAME = re.compile(
+    r"\.(?:pdf|xl[st][xmb]?|do[ct][xm]?|pp[st][xm]?|potx|od[tspg]|ot[tsp])\Z", re.IGNORECASE
+)
+_IMAGES = {
+    "image/png": rb"\x89PNG\r\n\x1a\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"RIFF....WEBP",
+}
+_BINARIES = {
+    "a ZIP archive": rb"PK[\x03\x05][\x04\x06]",
+    "a compressed archive": rb"\x1f\x8b|BZh.1AY|\xfd7zXZ|7z\xbc\xaf|\x28\xb5\x2f\xfd|Rar!\x1a",
+    "a tar archive": rb".{257}ustar[\0 ]",
+    "an SQLite database": rb"SQLite format 3\0",
+    "a Parquet table": rb"PAR1\x15",
+    "a program": rb"\x7fELF|MZ..?\0|\xcf\xfa\xed\xfe|\xca\xfe\xba\xbe|\0asm",
+    "an image": rb"II\*\0|MM\0\*|BM....\0\0|....ftyp(?:hei[cx]|avif|mif1)",
+    "a sound or video file": rb"\0...ftyp|RIFF....(?:WAVE|AVI )|ID3[\x02-\x04]|OggS\0|\x1aE\xdf\xa3",
+    "an Outlook message or an older Office file": re.escape(COMPOUND_FILE),
+}
+
+
+def is_document(name: str, head: bytes) -> bool:
+    """The name alone does not decide: many a `.xls` from an old system is really text."""
+    if head.startswith(b"%PDF-"):
+        return True
+    if head.startswith(_ZIP):
+        first_member = head[30:100]
+        office = first_member.startswith((b"[Content_Types].xml", b"mimetypeapplication/vnd.oasis"))
+        return office or has_document_name(name)
+    return (head.startswith(COMPOUND_FILE) or b"%PDF-" in head[:1024]) and has_document_name(name)
+
+
+def has_document_name(name: str) -> bool:
+    # A .dot file is far more often Graphviz text than a Word template.
+    return bool(_DOCUMENT_NAME.search(name)) and not name.lower().endswith(".dot")
+
+
+def image_type(head: bytes) -> str | None:
+    """The media type, for the kinds of image that models can see."""
+    return _first_match(_IMAGES, head)
+
+
+def binary_kind(head: bytes) -> str | None:
+    return "an image" if image_type(head) else _first_match(_BINARIES, head)
+
+
+def _first_match(signatures: dict[str, bytes], head: bytes) -> str | None:
+    return next((name for name, start in signatures.items() if re.match(start, head, re.DOTALL)), None)

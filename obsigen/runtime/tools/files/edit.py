@@ -1,0 +1,78 @@
+"""edit_file."""
+
+from pydantic import Field
+
+from obsigen.core.errors import Code, Refusal
+from obsigen.core.files.composing import text_of
+from obsigen.core.files.diffing import unified_diff
+from obsigen.core.files.editing import Edit, apply_edits
+from obsigen.core.files.encoding_choice import check_reading, corrected
+from obsigen.core.files.limits import EDITED_BYTES, EDITS
+from obsigen.core.files.opening import open_file
+from obsigen.core.files.saving import taking_turns
+from obsigen.core.visible import size_text
+from obsigen.runtime.tools.call import Call
+from obsigen.runtime.tools.files.fields import PathText, ReadAs
+from obsigen.runtime.tools.files.saved import Save, SavedResult, changed_outside
+from obsigen.runtime.tools.tool import Arguments, Tool
+
+
+class Replacement(Arguments):
+    old: str = Field(min_length=1, description="The text to replace, exactly as read_file gave it.")
+    new: str = Field(description="What to put there, taken literally. Empty deletes `old`.")
+    all: bool = Field(False, description="Replace every occurrence. Otherwise there must be exactly one.")
+
+
+class EditArguments(Arguments):
+    path: PathText
+    edits: list[Replacement] = Field(min_length=1, max_length=EDITS, description="Applied in order.")
+    encoding: ReadAs = None
+
+
+class EditResult(SavedResult):
+    diff: str = Field(description="A unified diff of the change.")
+    replacements: int
+
+
+def edit_file(call: Call, arguments: EditArguments) -> EditResult:
+    path = call.admit(arguments.path, "write")
+    save = Save(call, path)
+    with taking_turns(path), open_file(path) as file:
+        if file.size > EDITED_BYTES:
+            raise Refusal(
+                Code.TOO_LARGE,
+                f"{path.shown} is {size_text(file.size)}; edit_file takes up to {size_text(EDITED_BYTES)}. "
+                "Use run_command.",
+            )
+        data = file.read(0, file.size)
+        encoding = corrected(text_of(path, data).encoding, arguments.encoding)
+        if arguments.encoding:
+            check_reading(data, encoding)
+        edits = [Edit(edit.old, edit.new, edit.all) for edit in arguments.edits]
+        edited = apply_edits(data, encoding, edits, call.cancel)
+        save.replace(file, [edited.data], seen=not changed_outside(call, file))
+    if not encoding.sure and not all(edit.new.isascii() for edit in edits):
+        save.notes.append(
+            f"The new text was saved as {encoding.name}, which is a guess at the file's encoding."
+        )
+    diff = unified_diff(path.shown, edited.shown_before, edited.shown_after)
+    call.sent(path, len(diff.encode()))
+    return EditResult(**save.report(), diff=diff, replacements=edited.replacements)
+
+
+EDIT_FILE = Tool(
+    name="edit_file",
+    title="Edit a file",
+    description=(
+        "Replace exact pieces of a text file. Each `old` must occur exactly once, unless `all` is set, so "
+        "take in enough of the text around it. Edits apply in order, all of them or none. Write \\n for a "
+        "line end whatever the file uses: its encoding, line ends and every other byte stay as they are. "
+        "A refusal shows the nearest lines (no_match) or every place that matched (ambiguous). Gives a diff, "
+        "and for code, JSON, TOML and YAML a syntax check. The user can undo the edit."
+    ),
+    arguments=EditArguments,
+    result=EditResult,
+    run=edit_file,
+    writes=True,
+    destructive=True,
+)

@@ -1,0 +1,46 @@
+"""Arguments and result fields that several file tools have, with their words for the model."""
+
+import base64
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from obsigen.core.errors import Code, Refusal
+
+PathText = Annotated[
+    str, Field(description="FOLDER/relative/path, where FOLDER is a name from list_folders.")
+]
+Content = Annotated[str, Field(description="The text, or with `base64` the bytes.")]
+IsBase64 = Annotated[bool, Field(description="Whether `content` is base64, to be saved byte for byte.")]
+Cursor = Annotated[
+    str | None, Field(description="`next_cursor` of the page before, with the same arguments.")
+]
+IncludeIgnored = Annotated[bool, Field(description="Also take in what .gitignore leaves out, and .git.")]
+ReadAs = Annotated[
+    str | None, Field(max_length=40, description="Only to correct a wrong guess, such as windows-1250.")
+]
+NextCursor = Annotated[str | None, Field(description="Pass as `cursor` for the rest. Null on the last page.")]
+
+
+def when_given(description: str) -> Any:
+    """A field that is left out of the result when it is None."""
+    return Field(exclude_if=lambda value: value is None, description=description)
+
+
+Note = Annotated[str | None, when_given("Something to know about this result.")]
+
+
+def note_of(*sentences: str | None) -> str | None:
+    return " ".join(filter(None, sentences)) or None
+
+
+def payload(content: str, is_base64: bool) -> str | bytes:
+    if not is_base64:
+        return content
+    try:
+        compact = "".join(content.split())
+        return base64.b64decode(compact + "=" * (-len(compact) % 4), altchars=b"-_", validate=True)
+    except ValueError:
+        raise Refusal(
+            Code.INVALID, "`content` is not base64. Encode it, or leave `base64` out to write it as text."
+        ) from None

@@ -1,0 +1,148 @@
+"""list_directory and find_files."""
+
+import stat
+from typing import Any, Literal
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from obsigen.core.errors import Code, Refusal
+from obsigen.core.files.globs import compile_glob
+from obsigen.core.files.limits import DEPTH, FOUND_PATHS, LISTED_ENTRIES, PATTERN_CHARS
+from obsigen.core.files.opening import existing
+from obsigen.core.files.walking import Entry, Place, Walk
+from obsigen.core.folders.paths import SharedPath, shown_name
+from obsigen.core.visible import count_text
+from obsigen.runtime.tools.call import Call
+from obsigen.runtime.tools.files.fields import Cursor, IncludeIgnored, NextCursor, Note, PathText, note_of
+from obsigen.runtime.tools.tool import Arguments, Result, Tool
+
+
+class WalkArguments(Arguments):
+    path: PathText
+    cursor: Cursor = None
+    include_ignored: IncludeIgnored = False
+
+
+class Page(Result):
+    truncated: bool = Field(description="Whether there may be more: see `next_cursor`.")
+    next_cursor: NextCursor
+    note: Note = None
+
+
+class ListArguments(WalkArguments):
+    depth: int = Field(1, ge=1, description="1 lists the folder itself, 2 the folders in it too, and so on.")
+
+
+class Listed(TypedDict):
+    name: str
+    kind: Literal["file", "directory", "link", "other"]
+    size: int
+
+
+class ListResult(Page):
+    entries: list[Listed] = Field(description="Names are relative to `path`. Only a file has a size.")
+
+
+class FindArguments(WalkArguments):
+    glob: str = Field(
+        min_length=1, max_length=PATTERN_CHARS, description="Such as *.csv or src/**/*.{ts,tsx}."
+    )
+
+
+class FindResult(Page):
+    paths: list[str]
+
+
+def list_directory(call: Call, arguments: ListArguments) -> ListResult:
+    walk = start_walk(call, _directory(call.admit(arguments.path, "list")), arguments)
+    walk.depth = min(arguments.depth, DEPTH)
+    entries: list[Listed] = []
+    for batch in walk.batches():
+        room, prefix = LISTED_ENTRIES - len(entries), batch.prefix
+        entries += [_listed(prefix, entry) for entry in batch.entries[:room]]
+        if len(batch.entries) > room:
+            walk.stopped_at = Place(batch.relative, batch.entries[room].name)
+            break
+    return ListResult.model_construct(entries=entries, **page_fields(walk))
+
+
+def find_files(call: Call, arguments: FindArguments) -> FindResult:
+    wanted = compile_glob(arguments.glob)
+    walk = start_walk(call, _directory(call.admit(arguments.path, "list")), arguments)
+    top = walk.top.shown
+    paths: list[str] = []
+    for batch in walk.batches():
+        prefix = batch.prefix
+        for entry in batch.entries:
+            relative = prefix + shown_name(entry.name)
+            if wanted(relative) and not entry.is_dir(follow_symlinks=False):
+                if len(paths) == FOUND_PATHS:
+                    walk.stopped_at = Place(batch.relative, entry.name)
+                    return FindResult(paths=paths, **page_fields(walk))
+                paths.append(f"{top}/{relative}")
+    return FindResult(paths=paths, **page_fields(walk))
+
+
+def start_walk(call: Call, top: SharedPath, arguments: WalkArguments) -> Walk:
+    start = Place.of(arguments.cursor)
+    return Walk(top, call.shares, call.tool, call.cancel, start, include_ignored=arguments.include_ignored)
+
+
+def page_fields(walk: Walk, note: str | None = None) -> dict[str, Any]:
+    if walk.ignored:
+        left_out = count_text(walk.ignored, "ignored name")
+        note = note_of(note, f"Left out: {left_out} (.gitignore and .git). Pass include_ignored for them.")
+    if walk.unopened:
+        note = note_of(
+            note, f"Could not enter {count_text(len(walk.unopened), 'folder')}: {walk.unopened[0]}..."
+        )
+    cursor = walk.stopped_at.cursor if walk.stopped_at else None
+    return {"truncated": cursor is not None, "next_cursor": cursor, "note": note}
+
+
+def _directory(path: SharedPath) -> SharedPath:
+    if not stat.S_ISDIR(existing(path).st_mode):
+        raise Refusal(
+            Code.INVALID, f"{path.shown} is not a folder. Use read_file, or name the folder above it."
+        )
+    return path
+
+
+def _listed(prefix: str, entry: Entry) -> Listed:
+    name = prefix + shown_name(entry.name)
+    if entry.is_file(follow_symlinks=False):
+        try:
+            return {"name": name, "kind": "file", "size": entry.stat(follow_symlinks=False).st_size}
+        except OSError:  # gone meanwhile, or in a folder that can be listed but not entered
+            return {"name": name, "kind": "file", "size": 0}
+    if entry.is_dir(follow_symlinks=False):
+        return {"name": name, "kind": "directory", "size": 0}
+    return {"name": name, "kind": "link" if entry.is_symlink() else "other", "size": 0}
+
+
+LIST_DIRECTORY = Tool(
+    name="list_directory",
+    title="List a folder",
+    description=(
+        "List the files and folders in a folder, sorted by name, with each one's kind and size in bytes. "
+        "For a shared folder itself, pass just its name. Secret files and what .gitignore ignores are left "
+        f"out, and links are not followed. A page has up to {LISTED_ENTRIES} entries."
+    ),
+    arguments=ListArguments,
+    result=ListResult,
+    run=list_directory,
+)
+FIND_FILES = Tool(
+    name="find_files",
+    title="Find files by name",
+    description=(
+        "Find the files under a folder whose path matches a glob. A glob with no slash matches names at any "
+        "depth; one with a slash starts at `path`, and ** crosses folders. A glob without capitals ignores "
+        "letter case. Secret files and what .gitignore ignores are left out. The paths that come back work "
+        f"in every other tool. A page has up to {FOUND_PATHS}."
+    ),
+    arguments=FindArguments,
+    result=FindResult,
+    run=find_files,
+)

@@ -1,0 +1,127 @@
+"""read_file."""
+
+import base64
+import hashlib
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from obsigen.core.files.documents.extraction import extract
+from obsigen.core.files.formats import binary_kind, image_type, is_document
+from obsigen.core.files.limits import BASE64_BYTES, HASHED_BYTES, READ_CHARS
+from obsigen.core.files.line_window import Window, line_window
+from obsigen.core.files.opening import OpenFile, open_file
+from obsigen.core.files.raw_bytes import raw_bytes
+from obsigen.core.files.text_stream import TextStream, encoding_of
+from obsigen.core.visible import count_text, size_text
+from obsigen.runtime.tools.call import Call
+from obsigen.runtime.tools.files.fields import Note, PathText, ReadAs, note_of, when_given
+from obsigen.runtime.tools.tool import Arguments, Result, Tool
+
+
+class ReadArguments(Arguments):
+    path: PathText
+    offset: int = Field(1, ge=1, description="The first line, from 1. With `base64`, the first byte, from 1.")
+    limit: int | None = Field(None, ge=1, description="How many lines, or with `base64` how many bytes.")
+    base64: bool = Field(False, description="Give the file's own bytes, as base64.")
+    encoding: ReadAs = None
+
+
+class ReadResult(Result):
+    kind: Literal["text", "document", "image", "binary", "bytes"]
+    text: Annotated[
+        str | None, when_given("With \\n line ends. For an image or binary file, what it is.")
+    ] = None
+    base64: Annotated[str | None, when_given("The bytes that were asked for.")] = None
+    sha256: str = Field(description="Of the whole file; of the part given, if the file is over 64 MiB.")
+    size: int = Field(description="Of the whole file, in bytes.")
+    truncated: bool = Field(False, description="Whether more follows what was given.")
+    next_offset: Annotated[int | None, when_given("The `offset` from which to read on.")] = None
+    total_lines: Annotated[int | None, when_given("Given when the end was reached.")] = None
+    encoding: Annotated[str | None, when_given("The text file's own. Writes and edits keep it.")] = None
+    note: Note = None
+    image: dict[str, Any] | None = Field(None, exclude=True)
+
+    def content(self) -> list[dict[str, Any]] | None:
+        return [self.image, {"type": "text", "text": self.model_dump_json()}] if self.image else None
+
+
+def read_file(call: Call, arguments: ReadArguments) -> ReadResult:
+    path = call.admit(arguments.path, "read")
+    with open_file(path) as file:
+        fields, given = _read(call, file, arguments)
+        if file.size <= HASHED_BYTES:
+            fields["sha256"] = file.sha256
+        else:
+            fields["sha256"] = hashlib.sha256(given).hexdigest()
+            fields["note"] = note_of(fields.get("note"), "The file is large, so sha256 is of this part only.")
+        call.seen[path.absolute] = file.fingerprint
+        call.sent(path, len(given), fields["sha256"])
+        return ReadResult(size=file.size, **fields)
+
+
+def _read(call: Call, file: OpenFile, arguments: ReadArguments) -> tuple[dict[str, Any], bytes]:
+    """The result's fields, and what of the file they carry."""
+    if arguments.base64:
+        start = arguments.offset - 1
+        data = raw_bytes(file, start, min(arguments.limit or BASE64_BYTES, BASE64_BYTES), call.cancel)
+        more = start + len(data) < file.size
+        paging = {"truncated": more, "next_offset": start + len(data) + 1 if more else None}
+        return {"kind": "bytes", "base64": base64.b64encode(data).decode(), **paging}, data
+    if is_document(file.path.name, file.head):
+        document = extract(file, call.cancel)
+        window = line_window([(1, document.text)], arguments.offset, arguments.limit)
+        return {"kind": "document", **_lines(window, document.gap)}, window.text.encode()
+    if (media_type := image_type(file.head)) and file.size <= BASE64_BYTES:
+        data = raw_bytes(file, 0, file.size, call.cancel)
+        image = {"type": "image", "data": base64.b64encode(data).decode(), "mimeType": media_type}
+        return {
+            "kind": "image",
+            "text": f"[An image: {media_type}, {size_text(file.size)}.]",
+            "image": image,
+        }, data
+    if (encoding := encoding_of(file)) is None:
+        what = f"{binary_kind(file.head) or 'of no known kind'}, {size_text(file.size)}"
+        return {"kind": "binary", "text": f"[A binary file: {what}. Pass base64: true for its bytes.]"}, b""
+    stream = TextStream(file, encoding, call.cancel, arguments.encoding)
+    window = line_window(stream.blocks(arguments.offset), arguments.offset, arguments.limit)
+    guess = f"The encoding {stream.encoding.name} is a guess. If letters look wrong, pass `encoding`."
+    fields = _lines(window, None if stream.encoding.sure else guess)
+    return {"kind": "text", "encoding": stream.encoding.name, **fields}, window.text.encode()
+
+
+def _lines(window: Window, note: str | None) -> dict[str, Any]:
+    if window.line_cut:
+        note = note_of(note, f"The line is cut at {READ_CHARS:,} characters. Read it with base64, in ranges.")
+    if not window.text and window.total_lines:
+        note = note_of(
+            note, f"`offset` is past the end: the file has {count_text(window.total_lines, 'line')}."
+        )
+    if "[redacted " in window.text:
+        note = note_of(
+            note, "Each [redacted ...] marker hides a token. Written back as it is, it keeps the token."
+        )
+    return {
+        "text": window.text,
+        "truncated": window.next_line is not None,
+        "next_offset": window.next_line,
+        "total_lines": window.total_lines,
+        "note": note,
+    }
+
+
+READ_FILE = Tool(
+    name="read_file",
+    title="Read a file",
+    description=(
+        "Read a file in a shared folder. Text in any common encoding comes with \\n line ends and no line "
+        "numbers. Spreadsheets (xlsx, xls, ods) come as CSV under a heading for each sheet; Word, "
+        "PowerPoint, OpenDocument and PDF files as text; PNG, JPEG, GIF and WebP as an image. Other files "
+        "are only named, unless you pass `base64`. One call gives up to about a million characters: for a "
+        "long file pass `offset` and `limit`, and go on from `next_offset`. Key and .env files are refused, "
+        "and tokens in other files show as [redacted ...] markers."
+    ),
+    arguments=ReadArguments,
+    result=ReadResult,
+    run=read_file,
+)

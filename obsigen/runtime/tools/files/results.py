@@ -1,0 +1,70 @@
+"""save_result."""
+
+import itertools
+import os
+
+from pydantic import Field
+
+from obsigen.core.errors import Code, Refusal
+from obsigen.core.files.composing import new_content
+from obsigen.core.files.opening import status_of
+from obsigen.core.files.saving import taking_turns
+from obsigen.core.folders.paths import SharedPath, shown_name
+from obsigen.core.folders.resolver import locate
+from obsigen.runtime.tools.call import Call
+from obsigen.runtime.tools.files.fields import Content, IsBase64, payload
+from obsigen.runtime.tools.files.saved import Save, SavedResult
+from obsigen.runtime.tools.tool import Arguments, Tool
+
+_NAME_BYTES = 240
+
+
+class ResultArguments(Arguments):
+    name: str = Field(description="A file name with its ending and no folder, such as summary.md.")
+    content: Content
+    base64: IsBase64 = False
+
+
+def save_result(call: Call, arguments: ResultArguments) -> SavedResult:
+    name = arguments.name.strip()
+    plain = name.isprintable() and not name.startswith(".") and not set(name) & set("/\\")
+    if not plain or not 0 < len(name.encode()) <= _NAME_BYTES:
+        raise Refusal(
+            Code.INVALID,
+            "`name` must be a short, plain file name such as summary.md: no folder, no leading dot.",
+        )
+    content = payload(arguments.content, arguments.base64)
+    folder = SharedPath(call.results_share(), ())
+    composed = new_content(folder.child(name), content, None)
+    # The name that was asked for is judged too, or a number would get it past a rule.
+    call.judge(folder.child(name), "write")
+    stem, ending = os.path.splitext(name)
+    for number in itertools.count(1):
+        path = folder.child(name if number == 1 else f"{stem} ({number}){ending}")
+        if status_of(path):
+            continue
+        if in_a_share := locate(path.seen, call.shares):
+            call.judge(in_a_share, "write")
+        call.admit_resolved(path, "write")
+        with taking_turns(path):
+            if status_of(path) is None:
+                save = Save(call, path)
+                save.create(composed.data)
+                break
+    save.notes.append(composed.note)
+    return SavedResult(**save.report() | {"path": shown_name(path.seen)})
+
+
+SAVE_RESULT = Tool(
+    name="save_result",
+    title="Save a result for the user",
+    description=(
+        "Save a finished report, table or other file in the user's Obsigen folder, where they look for "
+        "results. It needs no shared folder. It never overwrites: a name that is taken gets a number, so "
+        "tell the user the `path` that comes back. The user can undo it."
+    ),
+    arguments=ResultArguments,
+    result=SavedResult,
+    run=save_result,
+    writes=True,
+)

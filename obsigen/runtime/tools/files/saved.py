@@ -1,0 +1,107 @@
+"""What every tool that saves a file does around the save."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from pydantic import Field
+
+from obsigen.core.errors import Refusal
+from obsigen.core.files.limits import HASHED_BYTES, SYNTAX_CHARS
+from obsigen.core.files.opening import OpenFile, existing, version_of
+from obsigen.core.files.saving import save_new, save_over
+from obsigen.core.files.syntax.checking import Syntax, check_syntax, language_of
+from obsigen.core.files.syntax.fault import NotCheckable
+from obsigen.core.files.text import decode
+from obsigen.core.folders.paths import SharedPath
+from obsigen.core.folders.resolver import locate
+from obsigen.core.folders.rules import autorun_by
+from obsigen.core.visible import count_text
+from obsigen.runtime.tools.call import Call
+from obsigen.runtime.tools.files.fields import Note, note_of
+from obsigen.runtime.tools.tool import Result
+
+
+class SavedResult(Result):
+    path: str
+    sha256: str = Field(description="Of the whole file as it now is.")
+    size: int
+    syntax: Syntax | None = Field(description="Null when not checked. The file is saved even if not ok.")
+    note: Note = None
+
+
+class Save:
+    """Call `create` or `replace` while holding `taking_turns`, and `report` after letting it go."""
+
+    def __init__(self, call: Call, path: SharedPath) -> None:
+        self.call, self.path = call, path
+        self.notes: list[str | None] = []
+        self._digest = hashlib.sha256()
+        self._size = 0
+        self._start = b""
+
+    def create(self, data: bytes) -> None:
+        self.call.cancel.check()
+        save_new(self.path, b"".join(self._counted([data])), self.call.journal)
+        self._record([self.path], seen=True)
+
+    def replace(self, file: OpenFile, chunks: Iterable[bytes], *, seen: bool) -> None:
+        """`seen` is false if the file keeps changes that the turn has not read."""
+        call = self.call
+        twins = save_over(file, self._counted(chunks), call.journal, self._may_change, call.cancel)
+        self._record([self.path, *twins], seen=seen)
+        if left := file.status.st_nlink - 1 - len(twins):
+            self.notes.append(f"The old content stays under {count_text(left, 'other hard link')}.")
+
+    def report(self) -> dict[str, Any]:
+        """The fields of a `SavedResult`."""
+        syntax = self._syntax()
+        return {
+            "path": self.path.shown,
+            "sha256": self._digest.hexdigest(),
+            "size": self._size,
+            "syntax": syntax,
+            "note": note_of(*self.notes),
+        }
+
+    def _counted(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        for chunk in chunks:
+            self.call.cancel.check()
+            self._digest.update(chunk)
+            self._size += len(chunk)
+            if len(self._start) <= 4 * SYNTAX_CHARS:
+                self._start += chunk
+            yield chunk
+
+    def _may_change(self, twin: SharedPath) -> bool:
+        """Consent was for one name, so another that would need its own is left as it was."""
+        placed = locate(twin.seen, self.call.shares)
+        try:
+            self.call.judge(twin, "write")
+        except Refusal:
+            return False
+        return placed == twin and not autorun_by(twin)
+
+    def _record(self, paths: list[SharedPath], *, seen: bool) -> None:
+        sha256 = self._digest.hexdigest()
+        for path in paths:
+            self.call.written(path, self._size, sha256)
+            if seen:
+                hashed = self._size <= HASHED_BYTES
+                self.call.seen[path.absolute] = sha256 if hashed else version_of(existing(path))
+
+    def _syntax(self) -> Syntax | None:
+        language = language_of(self.path, self._start[:200].decode("latin-1"))
+        if not language or not (text := decode(self._start)):
+            return None
+        try:
+            return check_syntax(language, text.text, self.call.cancel)
+        except NotCheckable as reason:
+            self.notes.append(f"The syntax was not checked: {reason}.")
+            return None
+
+
+def changed_outside(call: Call, file: OpenFile) -> bool:
+    """Whether someone else changed the file after this turn last read or wrote it."""
+    seen = call.seen.get(file.path.absolute)
+    return seen is not None and seen != file.fingerprint and not call.journal.left_as_is(file.path)

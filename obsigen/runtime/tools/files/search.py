@@ -1,0 +1,85 @@
+"""search_text."""
+
+import stat
+from collections import Counter
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from obsigen.core.files.globs import compile_glob
+from obsigen.core.files.limits import MATCH_CHARS, MATCHES, PATTERN_CHARS
+from obsigen.core.files.opening import existing, open_file
+from obsigen.core.files.patterns import Pattern
+from obsigen.core.files.ripgrep import find_ripgrep
+from obsigen.core.files.searching import Search
+from obsigen.core.folders.paths import SharedPath
+from obsigen.core.visible import count_text
+from obsigen.runtime.tools.call import Call
+from obsigen.runtime.tools.files.listing import Page, WalkArguments, page_fields, start_walk
+from obsigen.runtime.tools.tool import Tool
+
+_REASONS_GIVEN = 10
+
+
+class SearchArguments(WalkArguments):
+    pattern: str = Field(
+        min_length=1, max_length=PATTERN_CHARS, description="Plain text, unless `regex` is set."
+    )
+    regex: bool = Field(False, description="ripgrep's syntax, with no look-around or backreferences.")
+    ignore_case: bool = Field(False, description="Match capital and small letters alike.")
+    glob: str | None = Field(
+        None,
+        max_length=PATTERN_CHARS,
+        description="Only files that match, as in find_files. !GLOB leaves out.",
+    )
+    limit: int = Field(MATCHES, ge=1, description=f"Matches in a page, {MATCHES} at most.")
+
+
+class Found(TypedDict):
+    path: str
+    line: int
+    text: str
+
+
+class SearchResult(Page):
+    matches: list[Found] = Field(description=f"A line over {MATCH_CHARS} characters is cut round the match.")
+
+
+def search_text(call: Call, arguments: SearchArguments) -> SearchResult:
+    pattern = Pattern(arguments.pattern, regex=arguments.regex, ignore_case=arguments.ignore_case)
+    wanted = compile_glob(arguments.glob) if arguments.glob else None
+    top = call.admit(arguments.path, "search")
+    walk = start_walk(call, top, arguments)
+    search = Search(walk, pattern, min(arguments.limit, MATCHES), wanted, find_ripgrep(call.shares))
+    if stat.S_ISDIR(existing(top).st_mode):
+        search.through_tree()
+    else:
+        with open_file(top) as file:
+            search.through_file(file)
+
+    sizes = Counter[SharedPath]()
+    for match in search.matches:
+        sizes[match.path] += len(match.text.encode())
+    for path, size in sizes.items():
+        call.sent(path, size)
+    note = None
+    if missed := search.unsearched:
+        note = f"Not fully searched: {count_text(len(missed), 'file')}. {' '.join(missed[:_REASONS_GIVEN])}"
+    matches = [Found(path=match.path.shown, line=match.line, text=match.text) for match in search.matches]
+    return SearchResult(matches=matches, **page_fields(walk, note))
+
+
+SEARCH_TEXT = Tool(
+    name="search_text",
+    title="Search inside files",
+    description=(
+        "Find the lines that hold a text or match a regular expression, in one file or in all the files "
+        "under a folder. It looks in text of any encoding and in spreadsheets, Word, PowerPoint, OpenDocument "
+        "and PDF files; `line` works as `offset` in read_file. Binary files, links, secret files and what "
+        ".gitignore ignores are left out. Documents are slow to open the first time, so narrow a large "
+        "search with `glob`. When `truncated` is true, go on with `next_cursor`."
+    ),
+    arguments=SearchArguments,
+    result=SearchResult,
+    run=search_text,
+)

@@ -1,0 +1,88 @@
+"""write_file."""
+
+import itertools
+
+from pydantic import Field
+
+from obsigen.core.files.composing import addition, check_addition, new_content, replacement
+from obsigen.core.files.diffing import lines_added_and_removed
+from obsigen.core.files.limits import EDITED_BYTES
+from obsigen.core.files.opening import OpenFile, open_file, status_of
+from obsigen.core.files.saving import taking_turns
+from obsigen.runtime.tools.call import Call
+from obsigen.runtime.tools.files.fields import Content, IsBase64, PathText, payload
+from obsigen.runtime.tools.files.saved import Save, SavedResult, changed_outside
+from obsigen.runtime.tools.tool import Arguments, Tool
+
+
+class WriteArguments(Arguments):
+    path: PathText
+    content: Content
+    base64: IsBase64 = False
+    append: bool = Field(False, description="Add to the end of the file. No line break is put between.")
+    encoding: str | None = Field(
+        None,
+        max_length=40,
+        description="Only to choose or convert: utf-8, utf-8-bom (best for Excel), utf-16, windows-1252...",
+    )
+
+
+def write_file(call: Call, arguments: WriteArguments) -> SavedResult:
+    content = payload(arguments.content, arguments.base64)
+    path = call.admit(arguments.path, "write")
+    save = Save(call, path)
+    approved = None
+    while True:
+        with taking_turns(path):
+            if status_of(path) is None:
+                composed = new_content(path, content, arguments.encoding)
+                save.create(composed.data)
+                save.notes.append(composed.note)
+                break
+            with open_file(path) as file:
+                if arguments.append:
+                    _append(save, file, content, arguments.encoding)
+                    break
+                old = _whole_lines(file, EDITED_BYTES)
+                composed = replacement(path, old, content, arguments.encoding)
+                if not changed_outside(call, file) or file.fingerprint == approved:
+                    save.replace(file, [composed.data], seen=True)
+                    save.notes.append(composed.note)
+                    break
+                shown = file.fingerprint
+        call.confirm_overwrite(path, *lines_added_and_removed(old, composed.data))
+        approved = shown
+    return SavedResult(**save.report())
+
+
+def _append(save: Save, file: OpenFile, content: str | bytes, encoding: str | None) -> None:
+    head = _whole_lines(file, len(file.head))
+    added = addition(file.path, head, content, encoding)
+    if len(head) == file.size:
+        check_addition(head, added)
+    save.replace(file, itertools.chain(file.chunks(), [added]), seen=not changed_outside(save.call, file))
+
+
+def _whole_lines(file: OpenFile, most: int) -> bytes:
+    """All of the file, or as many lines as fit in `most` bytes."""
+    data = file.read(0, most)
+    return data if len(data) == file.size else data.rpartition(b"\n")[0] or data
+
+
+WRITE_FILE = Tool(
+    name="write_file",
+    title="Write a file",
+    description=(
+        "Create a file, replace all of it, or append to it. Missing folders are made. An existing text file "
+        "keeps its encoding, line ends and permissions, so write plain \\n; a new one is UTF-8. To change "
+        "part of a file use edit_file. Text can't be written to xlsx, docx, PDF and the like: send their "
+        "bytes as base64, or make them with run_command. Code, JSON, TOML and YAML are checked after the "
+        "save: see `syntax`. If someone else changed the file since you read it, the user is asked first. "
+        "The user can undo the write."
+    ),
+    arguments=WriteArguments,
+    result=SavedResult,
+    run=write_file,
+    writes=True,
+    destructive=True,
+)
