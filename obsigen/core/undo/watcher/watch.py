@@ -172,7 +172,7 @@ class CallWatch:
 
 
 def _has_moved_on(thread: int, number: int) -> bool:
-    """Whether a thread has surely finished the call that it was last allowed: it is gone, or waits in another."""
+    """Whether a thread has surely finished its last call: it is gone, or waits in another."""
     try:
         doing = Path(f"/proc/{thread}/syscall").read_bytes().split()[0]
     except (FileNotFoundError, ProcessLookupError):
