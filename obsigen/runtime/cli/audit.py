@@ -1,9 +1,10 @@
 """Tell what the agent read, changed, ran and sent in the last seven days.
 
-obsigen-runtime audit --today
-obsigen-runtime audit --since monday --sent
-obsigen-runtime audit --turn q4-report
-obsigen-runtime audit --since "3 days ago" --html week.html
+Examples:
+  obsigen-runtime audit --today
+  obsigen-runtime audit --since monday --sent
+  obsigen-runtime audit --turn q4-report
+  obsigen-runtime audit --since "3 days ago" --html week.html
 """
 
 import argparse
