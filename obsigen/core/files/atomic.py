@@ -47,7 +47,7 @@ def create_file(dir_fd: int, name: str, chunks: Iterable[bytes]) -> None:
 
 def relink(source_dir_fd: int, source: str, dir_fd: int, name: str) -> None:
     """Make `name` another hard link to `source`, with no moment at which it is missing."""
-    spare = _free_spare_name(dir_fd, name)
+    spare = free_spare_name(dir_fd, name)
     os.link(source, spare, src_dir_fd=source_dir_fd, dst_dir_fd=dir_fd, follow_symlinks=False)
     try:
         os.rename(spare, name, src_dir_fd=dir_fd, dst_dir_fd=dir_fd)
@@ -66,7 +66,7 @@ def _draft(
     prepare: Callable[[int], None] | None,
 ) -> Iterator[str]:
     """Write the content out, and give the spare name under which it waits to be renamed."""
-    spare = _free_spare_name(dir_fd, name)
+    spare = free_spare_name(dir_fd, name)
     mode = 0o666 if like is None else 0o600
     fd = _open_nameless(dir_fd, mode)
     named = fd is None
@@ -106,7 +106,7 @@ def _open_nameless(dir_fd: int, mode: int) -> int | None:
     return None
 
 
-def _free_spare_name(dir_fd: int, name: str) -> str:
+def free_spare_name(dir_fd: int, name: str) -> str:
     """The same name each time, so that a write clears away what a killed write left."""
     spare = SPARE_PREFIX + hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
     try:
