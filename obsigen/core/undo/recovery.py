@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from obsigen.core.files.atomic import free_spare_name as free_spare_name
+from obsigen.core.files.atomic import free_spare_name
 from obsigen.core.undo.manifest import Manifest
 from obsigen.core.undo.record import TurnRecord
 from obsigen.core.undo.rows import Row
