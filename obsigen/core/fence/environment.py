@@ -1,0 +1,60 @@
+"""The variables that a command gets, by `fence_profiles/environment.toml`."""
+
+import os
+import re
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+from obsigen.core.fence.launch import Launch
+from obsigen.core.files.redaction import redact
+from obsigen.core.folders.credentials import home_directory
+from obsigen.core.folders.share import Network
+from obsigen.core.profiles import load_profile
+
+
+def fenced_environment(launch: Launch, *, temporary: str, cache: str, git: str) -> dict[str, str]:
+    offline = launch.share.network is not Network.ON
+    variables = {name: value for name, value in os.environ.items() if _passes(name, value, offline)}
+    variables |= {name: f"{cache}/{place}" for name, place in load_profile("environment")["caches"].items()}
+    variables |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), temporary)
+    variables |= {"HOME": home_directory(), "GIT_CONFIG_GLOBAL": f"{git}/config"}
+    return _completed(variables, launch)
+
+
+def outside_environment(launch: Launch) -> dict[str, str]:
+    """The SSH agent and Docker are why a command leaves the fence. Secrets still stay behind."""
+    variables = {
+        name: value
+        for name, value in os.environ.items()
+        if _is_listed(name, "session") or not looks_secret(name, value)
+    }
+    return _completed(variables, launch)
+
+
+@lru_cache(maxsize=2048)
+def looks_secret(name: str, value: str) -> bool:
+    secret, upper = load_profile("environment")["secret"], name.upper()
+    by_name = upper not in secret["harmless"] and (
+        any(word in secret["words"] for word in re.split(r"[^A-Z]+", upper))
+        or any(fragment in upper for fragment in secret["fragments"])
+    )
+    return by_name or any(re.search(shape, value) for shape in secret["values"]) or redact(value) != value
+
+
+@lru_cache(maxsize=2048)
+def _passes(name: str, value: str, offline: bool) -> bool:
+    # A proxy that cannot be reached would swallow requests to the turn's own servers.
+    if not name or (offline and name.lower().endswith("_proxy")):
+        return False
+    return not (_is_listed(name, "session") or _is_listed(name, "stale") or looks_secret(name, value))
+
+
+def _is_listed(name: str, table: str) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in load_profile("environment")[table]["names"])
+
+
+def _completed(variables: dict[str, str], launch: Launch) -> dict[str, str]:
+    variables.setdefault("PATH", os.defpath)
+    if not launch.attached:
+        variables |= load_profile("environment")["unattended"]
+    return variables | {name: os.environ[name] for name in launch.share.env if name in os.environ}

@@ -1,0 +1,107 @@
+"""The git settings of a fence: the user's name and habits, without their tokens and signing key."""
+
+import os
+import subprocess
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from pathlib import Path
+
+from obsigen.core.fence.environment import looks_secret
+from obsigen.core.fence.programs import trusted_program
+from obsigen.core.fence.toolchains import Scenery
+from obsigen.core.folders.share import Share
+from obsigen.core.profiles import load_profile
+
+Settings = tuple[tuple[str, str], ...]
+
+# A masked file reads as empty. Without this filter `git commit -a` would record it as emptied.
+_KEEP_MASKED = "if test -s %f; then cat; else git cat-file blob :./%f 2>&- || true; fi"
+_MAX_IGNORE_BYTES = 1 << 20
+
+
+def users_git_settings(share: Share, shares: tuple[Share, ...]) -> tuple[Settings, str]:
+    """The settings that commands may have, and the user's own ignore patterns."""
+    base = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    files = (
+        os.path.expanduser("~/.gitconfig"),
+        f"{base}/git/config",
+        os.environ.get("GIT_CONFIG_GLOBAL", ""),
+    )
+    listed = _list_settings(share) if any(map(os.path.exists, files)) else []
+    allowed = load_profile("environment")["git"]["settings"]
+    settings = tuple(
+        (key, value)
+        for key, value in listed
+        if any(fnmatchcase(key, pattern) for pattern in allowed) and not looks_secret("", value)
+    )
+    ignore_file = os.path.expanduser(dict(listed).get("core.excludesfile", f"{base}/git/ignore"))
+    return settings, _read_ignores(ignore_file, shares)
+
+
+@lru_cache(maxsize=64)
+def git_files(
+    users: tuple[Settings, str], directory: str, hide: tuple[str, ...], config_is_held: bool
+) -> tuple[tuple[str, str], ...]:
+    """The name and text of each file that belongs in `directory`."""
+    settings, ignores = users
+    settings += (
+        ("core.excludesFile", f"{directory}/ignore"),
+        ("core.attributesFile", f"{directory}/attributes"),
+        ("filter.masked.clean", _KEEP_MASKED),
+        # Both would carry on in the background, and be killed when the command ends.
+        ("gc.autoDetach", "false"),
+        ("maintenance.autoDetach", "false"),
+    )
+    if config_is_held:
+        settings += (("branch.autoSetupMerge", "false"),)  # so that `git checkout -b` needs no change to it
+    secret = load_profile("names")["secret"]
+    hidden = [pattern.removeprefix(".") if pattern.startswith("./") else pattern for pattern in hide]
+    ignored = [*secret["files"], *(f"!{name}" for name in secret["readable"]), *hidden, ignores]
+    filtered = [name for name in (*secret["files"], *hidden) if not name.startswith("!")]
+    return (
+        ("config", "".join(_setting(key, value) for key, value in settings)),
+        ("ignore", "\n".join(ignored)),
+        ("attributes", "".join(f"{_quoted(pattern)} filter=masked\n" for pattern in filtered)),
+    )
+
+
+def _list_settings(share: Share) -> list[tuple[str, str]]:
+    if (git := trusted_program("git")) is None:
+        return []
+    names = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL")
+    try:
+        # Run in the share so that `includeIf` picks the right identity. Listing runs no hook.
+        listing = subprocess.run(
+            [git, "config", "--global", "--includes", "--list", "--null"],
+            cwd=share.path,
+            env={name: os.environ[name] for name in names if name in os.environ},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=5,
+        ).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return []
+    pairs = (item.partition("\n") for item in os.fsdecode(listing).split("\0") if item)
+    return [(key, value if separator else "true") for key, separator, value in pairs]
+
+
+def _read_ignores(path: str, shares: tuple[Share, ...]) -> str:
+    # In a share, a turn could swap it for a link to any file of the user's.
+    if not os.path.isabs(path) or Scenery(shares).route(path) is None or not os.path.isfile(path):
+        return ""
+    try:
+        with Path(path).open("rb") as file:
+            return os.fsdecode(file.read(_MAX_IGNORE_BYTES)).removeprefix("\ufeff")
+    except OSError:
+        return ""
+
+
+def _setting(key: str, value: str) -> str:
+    section, _, name = key.rpartition(".")
+    section, _, subsection = section.partition(".")
+    header = f"{section} {_quoted(subsection)}" if subsection else section
+    return f"[{header}]\n\t{name} = {_quoted(value)}\n"
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'

@@ -1,0 +1,79 @@
+"""A command to run, which shares it reaches, and what came of it."""
+
+from dataclasses import dataclass
+
+from obsigen.core.folders.resolver import locate
+from obsigen.core.folders.share import Asking, Share
+
+READS_ONLY = (
+    "this command runs without leave to write: it was taken for one that only reads, or the turn only plans"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    argv: tuple[str, ...]
+    share: Share
+    shares: tuple[Share, ...]
+    """Every share of this turn. Those that the command may not see are masked."""
+    cwd: str
+    read_only: bool = False
+    stdin: bytes | None = None
+    timeout_s: float | None = None
+    """None is the limit in the settings, or no limit when attached."""
+    attached: bool = False
+    """Use the user's own standard streams."""
+    unlock_autorun: bool = False
+    """The user consented to changes in files that their own tools run unasked."""
+
+    @property
+    def all_shares(self) -> list[Share]:
+        return [self.share, *(share for share in self.shares if share.path != self.share.path)]
+
+    @property
+    def real_cwd(self) -> str:
+        """Differs from `cwd` in an isolated turn."""
+        inside = locate(self.cwd, self.all_shares)
+        return inside.absolute if inside else self.cwd
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    exit_code: int | None
+    """None while it runs. 128 + N when signal N ended it."""
+    stdout: str
+    stderr: str
+    timed_out: bool
+    truncated: bool
+    running: bool
+    notes: tuple[str, ...]
+
+
+def why_unseen(share: Share, launch: Launch) -> str | None:
+    if not share.allows("run_command") and share.path != launch.share.path:
+        return f'the share "{share.name}" does not allow commands'
+    if share.network.reach < launch.share.network.reach:
+        return f'the share "{share.name}" has less network (--network {share.network}) than this one'
+    return None
+
+
+def why_read_only(share: Share, launch: Launch) -> str | None:
+    if share.read_only and share.path != launch.share.path:
+        return f'the share "{share.name}" is --read-only, or would have asked before this command (--ask)'
+    if share.read_only:
+        return f'the share "{share.name}" is --read-only'
+    if launch.read_only:
+        return READS_ONLY
+    if share.isolated and share.backing is None:
+        return f'the share "{share.name}" is --isolated and this turn has no copy of it'
+    if share.ask is Asking.ALWAYS and launch.share.ask is not Asking.ALWAYS:
+        return f'the share "{share.name}" is --ask always, so only commands run in it may change it'
+    return None
+
+
+def writable_shares(launch: Launch) -> list[Share]:
+    return [
+        share
+        for share in launch.all_shares
+        if not (why_unseen(share, launch) or why_read_only(share, launch))
+    ]

@@ -1,0 +1,1 @@
+"""The fence on Linux: bubblewrap, a system call filter and Landlock."""

@@ -1,0 +1,87 @@
+"""Finds bubblewrap, gives the options that every fence has, and explains why it would not start."""
+
+import os
+import re
+import subprocess
+from functools import cache
+from pathlib import Path
+
+from obsigen.core.errors import Refusal
+from obsigen.core.fence.programs import trusted_program, unavailable
+
+OLDEST = (0, 8)
+"""The first with --disable-userns."""
+FIRST_WITH_SAFE_MOUNT_POINTS = (0, 12)
+"""Earlier ones follow a link that is swapped in while they set up (CVE-2026-87766)."""
+
+ISOLATION = (
+    *("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"),
+    *("--disable-userns", "--cap-drop", "ALL", "--new-session", "--die-with-parent", "--as-pid-1"),
+)
+
+_INSTALL = "Install it: `sudo apt install {0}`, `sudo dnf install {0}` or `sudo pacman -S {0}`."
+_APPARMOR = (
+    "AppArmor keeps bubblewrap from using user namespaces, as Ubuntu does since 24.04. Allow it: write "
+    "`abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }` to /etc/apparmor.d/bwrap, "
+    "then run `sudo apparmor_parser -r /etc/apparmor.d/bwrap`."
+)
+_CONTAINER = (
+    "This container does not let bubblewrap make namespaces and mounts. Start it with `--security-opt "
+    "seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined`, "
+    "or run the Runtime outside it."
+)
+_SWITCHED_OFF = (
+    "User namespaces are switched off or used up. Allow them: `sudo sysctl user.max_user_namespaces=15000` "
+    "and, on Debian, `sudo sysctl kernel.unprivileged_userns_clone=1`."
+)
+
+
+def required_program(name: str, package: str) -> str:
+    if path := trusted_program(name):
+        return path
+    raise unavailable(f"{name} ({package}) is not installed. {_INSTALL.format(package)}")
+
+
+def bubblewrap() -> str:
+    return required_program("bwrap", "bubblewrap")
+
+
+@cache
+def version_of(program: str) -> tuple[int, ...]:
+    answer = subprocess.run([program, "--version"], env={}, stdin=subprocess.DEVNULL, capture_output=True)
+    return tuple(map(int, re.findall(rb"\d+", answer.stdout)[:3]))
+
+
+def memory_file(content: bytes) -> int:
+    fd = os.memfd_create("fence")
+    with open(fd, "wb", closefd=False) as file:
+        file.write(content)
+        file.seek(0)
+    return fd
+
+
+def explain_failure(complaint: str) -> Refusal:
+    complaint = " ".join(complaint.split())[:400]
+    version = version_of(bubblewrap())
+    denied = re.search("not permitted|Permission denied|No permissions", complaint)
+    if version and version < OLDEST:
+        cause = (
+            f"bubblewrap {'.'.join(map(str, version))} is too old. Install 0.8 or later, which Debian 12, "
+            "Ubuntu 24.04 and Fedora have; one that you build belongs in /usr/local/bin."
+        )
+    elif "RTM_NEWADDR" in complaint or (denied and "uid map" in complaint and _apparmor_restricts()):
+        cause = _APPARMOR
+    elif denied and any(map(os.path.exists, ("/.dockerenv", "/run/.containerenv"))):
+        cause = _CONTAINER
+    elif re.search("new namespace|uid map|unshare user", complaint):
+        cause = _SWITCHED_OFF
+    else:
+        cause = "Run `obsigen-runtime doctor` to find out more."
+    return unavailable(f"{cause} (It said: {complaint})" if complaint else cause)
+
+
+def _apparmor_restricts() -> bool:
+    try:
+        return Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns").read_text().strip() == "1"
+    except OSError:
+        return False

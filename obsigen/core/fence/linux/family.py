@@ -1,0 +1,84 @@
+"""The processes of one fence. They have a process namespace to themselves, which dies with its first."""
+
+import os
+import re
+import resource
+import select
+import signal
+import socket
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from obsigen.core.settings import Limits
+
+_PROPORTIONAL = re.compile(rb"^Pss_(?:Anon|Shmem): +(\d+)", re.MULTILINE)
+_THREADS_FIELD, _RESIDENT_FIELD = 17, 21
+_COUNTS_BY_NAMESPACE_SINCE = (5, 14)
+
+
+class NamespaceFamily:
+    def __init__(self, first: int, control: socket.socket) -> None:
+        self._first = first
+        self._control = control
+        self._proc = f"/proc/{first}/root/proc"
+        self._handle = os.pidfd_open(first)
+
+    def limit(self, limits: Limits) -> None:
+        """The kernel holds each process to these; the Runtime watches the sum."""
+        caps = {resource.RLIMIT_DATA: limits.command_memory_bytes, resource.RLIMIT_CORE: 0}
+        # Older kernels count all of the user's processes against the limit.
+        if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= _COUNTS_BY_NAMESPACE_SINCE:
+            caps[resource.RLIMIT_NPROC] = limits.command_processes + 1
+        for kind, cap in caps.items():
+            soft, hard = (cap if old < 0 else min(old, cap) for old in resource.getrlimit(kind))
+            resource.prlimit(self._first, kind, (soft, hard))
+
+    def kill(self) -> None:
+        with suppress(ProcessLookupError):
+            signal.pidfd_send_signal(self._handle, signal.SIGKILL)
+
+    def count(self) -> int:
+        return sum(self._fields(_THREADS_FIELD))
+
+    def uses_more_than(self, memory_bytes: int) -> bool:
+        if sum(self._fields(_RESIDENT_FIELD)) * resource.getpagesize() <= memory_bytes:
+            return False
+        # That sum counts a shared page many times. This one is right, but slower to get.
+        sizes = (size for text in self._read("smaps_rollup") for size in _PROPORTIONAL.findall(text))
+        return sum(map(int, sizes)) * 1024 > memory_bytes
+
+    def sockets(self) -> set[int]:
+        found = set()
+        for process in self._processes():
+            with suppress(OSError):
+                for fd in os.listdir(f"{process}/fd"):
+                    with suppress(OSError):
+                        if (target := os.readlink(f"{process}/fd/{fd}")).startswith("socket:["):
+                            found.add(int(target[8:-1]))
+        return found
+
+    def end(self) -> bool:
+        self.kill()
+        gone = select.poll()
+        gone.register(self._handle, select.POLLIN)
+        gone.poll()
+        os.close(self._handle)
+        try:
+            return bool(self._control.recv(1, socket.MSG_DONTWAIT))
+        except OSError:
+            return False
+
+    def _processes(self) -> list[str]:
+        try:
+            return [f"{self._proc}/{name}" for name in os.listdir(self._proc) if name.isdigit()]
+        except OSError:
+            return []
+
+    def _read(self, name: str) -> Iterator[bytes]:
+        for process in self._processes():
+            with suppress(OSError):
+                yield Path(process, name).read_bytes()
+
+    def _fields(self, index: int) -> Iterator[int]:
+        return (int(text.rpartition(b")")[2].split()[index]) for text in self._read("stat") if text)

@@ -1,0 +1,157 @@
+"""Turns a policy into bubblewrap's mounts, and checks afterwards that each landed where it should."""
+
+import os
+import stat
+from contextlib import suppress
+from dataclasses import dataclass
+
+from obsigen.core.errors import Code, Refusal
+from obsigen.core.fence.index import Identity, identity_of
+from obsigen.core.fence.plan import Plan
+from obsigen.core.fence.policy import Access, Place, Policy
+from obsigen.core.fence.scratch import Tree
+
+TEMPORARY, CACHE, GIT = "/tmp", "/.obsigen/cache", "/.obsigen/git"
+_EMPTY_DIRECTORY, _EMPTY_FILE = "/.obsigen/empty", "/.obsigen/nothing"
+MAX_MOUNTS = 2000
+"""Bubblewrap takes 9,000 arguments, and its time grows with the square of the mounts."""
+
+
+@dataclass(frozen=True, slots=True)
+class Mounts:
+    arguments: list[str]
+    movable: list[tuple[Place, str | None]]
+    """Each place that another command could move during set-up, and the mask that covers it, if any."""
+
+    def landed(self, pid: int) -> bool:
+        """Whether the fence of this waiting process has the right thing on every movable place."""
+        try:
+            return all(_landed(f"/proc/{pid}/root", place, mask) for place, mask in self.movable)
+        except OSError:
+            return False
+
+    def disturbed(self) -> bool:
+        return any(_identity_at(place.source) != place.identity for place, _ in self.movable)
+
+    def remove_placeholders(self) -> None:
+        """If a file goes in the instant before it is masked, bubblewrap makes an empty one to mount on."""
+        for place, _ in self.movable:
+            with suppress(OSError):
+                status = os.lstat(place.source)
+                made = status.st_mode == stat.S_IFREG | 0o444 and not status.st_size
+                if place.rule and made and os.path.realpath(place.source) == place.source:
+                    _remove_placeholder(place, status)
+
+
+def plan_mounts(plan: Plan) -> Mounts:
+    """The order is fixed: a root of empty directories, the fence's own places, pins, then outermost first."""
+    policy, temporary = plan.policy, plan.temporary
+    pins = policy.pins()
+    _check_count(policy, sum(map(len, pins.values())))
+    bare = [place for place in policy.places.values() if _stands_on_root(place, policy)]
+    root = plan.scratch.tree(_root_tree(policy, bare, len(pins), plan.git_files(GIT)))
+    arguments = ["--ro-bind", root, "/", "--proc", "/proc", "--dev", "/dev"]
+    arguments += [
+        "--size",
+        str(plan.limits.command_memory_bytes),
+        "--tmpfs",
+        "/dev/shm",
+        "--remount-ro",
+        "/dev",
+    ]
+    # Whoever can write the first process's memory can keep the fence alive after the Runtime has died.
+    arguments += ["--ro-bind", root + _EMPTY_DIRECTORY, "/proc/1"]
+    # The kernel will not rename a directory that has a mount on it anywhere in this namespace. Pinning it
+    # in a second view of the share, which the cache then covers, keeps the share itself one mount, so that
+    # files can still be renamed into and out of the directory.
+    for number, (share, directories) in enumerate(pins.items()):
+        arguments += ["--ro-bind", share.source, f"{CACHE}/{number}"]
+        for directory in reversed(directories):
+            arguments += ["--tmpfs", f"{CACHE}/{number}{directory.removeprefix(share.path)}"]
+    arguments += ["--bind", plan.cache, CACHE, "--bind", temporary, TEMPORARY]
+    for path in _tops_in_temporary(policy, bare):
+        if os.path.islink(point := temporary + path.removeprefix(TEMPORARY)):
+            os.unlink(point)
+        if path not in policy.places:
+            arguments += ["--ro-bind", root + path, path]
+    movable = []
+    for place in policy.places.values():
+        mask = _mask_for(place, bare, root)
+        arguments += [
+            "--bind" if place.access is Access.WRITE else "--ro-bind",
+            mask or place.source,
+            place.path,
+        ]
+        if place.rule or place.access is Access.WRITE or policy.above(place):
+            movable.append((place, mask))
+    return Mounts(arguments, movable)
+
+
+def _check_count(policy: Policy, pins: int) -> None:
+    if (count := len(policy.places) + pins) > MAX_MOUNTS:
+        raise Refusal(
+            Code.TOO_LARGE,
+            f"The fence would have to guard {count:,} separate paths, and can guard {MAX_MOUNTS:,}. Ask the "
+            "user to give --hide or --protect a whole folder in place of its files, or to share less.",
+        )
+
+
+def _stands_on_root(place: Place, policy: Policy) -> bool:
+    above = policy.above(place)
+    return above is None or above.access is Access.NONE
+
+
+def _mask_for(place: Place, bare: list[Place], root: str) -> str | None:
+    if place.access is not Access.NONE:
+        return None
+    if any(other.path.startswith(place.path + "/") for other in bare):
+        return root + place.path  # empty but for the way to a place further in
+    return root + (_EMPTY_DIRECTORY if place.is_directory else _EMPTY_FILE)
+
+
+def _tops_in_temporary(policy: Policy, bare: list[Place]) -> list[str]:
+    """A share or a home under /tmp must not stand in a directory that commands can write."""
+    paths = (policy.home, *(place.path for place in bare))
+    return sorted({"/".join(path.split("/")[:3]) for path in paths if path.startswith(TEMPORARY + "/")})
+
+
+def _root_tree(policy: Policy, bare: list[Place], views: int, git_files: tuple[tuple[str, str], ...]) -> Tree:
+    """Made on disk beforehand, since each directory that bubblewrap made would stop at the undo watcher."""
+    directories = ["/proc", "/dev", TEMPORARY, CACHE, _EMPTY_DIRECTORY, policy.home]
+    directories += (f"{CACHE}/{number}" for number in range(views))
+    directories += (place.path for place in bare if place.is_directory)
+    files = [(_EMPTY_FILE, ""), *((f"{GIT}/{name}", text) for name, text in git_files)]
+    files += ((place.path, "") for place in bare if not place.is_directory)
+    links = [*policy.links.items(), ("/var/tmp", TEMPORARY), (f"{policy.home}/.cache", f"{CACHE}/cache")]
+    return Tree(tuple(directories), tuple(files), tuple(links))
+
+
+def _identity_at(path: str) -> Identity | None:
+    try:
+        return identity_of(os.lstat(path))
+    except OSError:
+        return None
+
+
+def _landed(root: str, place: Place, mask: str | None) -> bool:
+    # By the directory's identity, not its path: a look-alike may have been swapped in and out again.
+    directory, _, name = place.path.rpartition("/")
+    fd = os.open(root + directory, os.O_PATH | os.O_DIRECTORY)
+    try:
+        if place.parent and identity_of(os.fstat(fd)) != place.parent:
+            return False
+        found = identity_of(os.lstat(name, dir_fd=fd))
+    finally:
+        os.close(fd)
+    return (
+        found == (_identity_at(mask) if mask else place.identity)
+        and _identity_at(place.source) == place.identity
+    )
+
+
+def _remove_placeholder(place: Place, status: os.stat_result) -> None:
+    if identity_of(status) != place.identity:
+        os.unlink(place.source)
+        directory = os.path.dirname(place.source)
+        if place.parent and _identity_at(directory) != place.parent:
+            os.rmdir(directory)

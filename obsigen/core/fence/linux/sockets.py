@@ -1,0 +1,25 @@
+"""Finds the host's Unix sockets in places that a command sees. One connects even through a read-only mount."""
+
+import os
+import re
+import stat
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+_UNCONNECTED = rb" 01 +(\d+) (%s/[^\n]*)"
+
+
+def host_sockets(places: Iterable[str], own_sockets: Callable[[], Collection[int]]) -> list[str]:
+    """`own_sockets` gives the inodes that fenced commands hold; those stay reachable."""
+    listing = Path("/proc/net/unix").read_bytes()
+    prefixes = b"(?:%s)" % b"|".join(re.escape(os.fsencode(place)) for place in places)
+    bound = re.findall(_UNCONNECTED % prefixes, listing)
+    own = own_sockets() if bound else ()
+    found = []
+    for inode, name in bound:
+        with suppress(OSError):
+            path = os.path.realpath(os.fsdecode(name))
+            if int(inode) not in own and stat.S_ISSOCK(os.lstat(path).st_mode):
+                found.append(path)
+    return found

@@ -1,0 +1,25 @@
+"""All that is settled about a command before it starts, on any system."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from obsigen.core.fence.git_settings import Settings, git_files
+from obsigen.core.fence.launch import Launch
+from obsigen.core.fence.policy import Policy
+from obsigen.core.fence.scratch import Scratch
+from obsigen.core.settings import Limits
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    launch: Launch
+    policy: Policy
+    limits: Limits
+    scratch: Scratch
+    temporary: str
+    cache: str
+    users_git: tuple[Settings, str]
+    explain: Callable[[int, str], list[str]]
+
+    def git_files(self, directory: str) -> tuple[tuple[str, str], ...]:
+        return git_files(self.users_git, directory, self.launch.share.hide, not self.launch.unlock_autorun)

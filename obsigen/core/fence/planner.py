@@ -1,0 +1,120 @@
+"""Looks at the disk and gives the policy for a command, keeping what can be kept between commands."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from obsigen.core.errors import Code, Refusal
+from obsigen.core.fence.git_settings import Settings, users_git_settings
+from obsigen.core.fence.index import Entry, ShareIndex
+from obsigen.core.fence.launch import Launch, why_unseen, writable_shares
+from obsigen.core.fence.linux.sockets import host_sockets
+from obsigen.core.fence.policy import Access, Policy, decide
+from obsigen.core.fence.toolchains import SYSTEM, Scenery, linked_interpreters, scenery_for
+from obsigen.core.folders.paths import SharedPath
+from obsigen.core.folders.rules import Kind
+from obsigen.core.folders.share import Share
+
+# A toolchain or git setting that the user adds shows this much later at most. No guard waits on it.
+_SURROUNDINGS_SECONDS = 5
+_NAMES_IN_A_NOTE = 5
+
+Entries = dict[Share, tuple[Entry, ...]]
+
+
+@dataclass(frozen=True, slots=True)
+class Surroundings:
+    scenery: Scenery
+    users_git: tuple[Settings, str]
+    expires: float
+
+
+class Planner:
+    def __init__(self, own_sockets: Callable[[], Collection[int]] = frozenset) -> None:
+        self._own_sockets = own_sockets
+        self._indexes: dict[object, ShareIndex] = {}
+        self._surroundings: dict[object, Surroundings] = {}
+        self._lock = threading.Lock()
+
+    def index(self, share: Share) -> ShareIndex:
+        with self._lock:
+            if (key := _key(share)) not in self._indexes:
+                self._indexes[key] = ShareIndex(share)
+            return self._indexes[key]
+
+    def keep_only(self, shares: Sequence[Share]) -> None:
+        self._drop(lambda key: key not in map(_key, shares))
+
+    def forget(self, shares: Sequence[Share]) -> None:
+        self._drop(lambda key: key in map(_key, shares))
+
+    def entries(self, launch: Launch, *, distrust: bool = False) -> Entries:
+        entries = {}
+        for share in launch.all_shares:
+            # Another share may be on a drive that is not plugged in.
+            if share is launch.share or (not why_unseen(share, launch) and os.path.isdir(share.root)):
+                entries[share] = self.index(share).entries(distrust=distrust)
+        return entries
+
+    def surroundings(self, launch: Launch) -> Surroundings:
+        shares, interpreters = tuple(launch.all_shares), linked_interpreters(launch.share)
+        key, now = (shares, interpreters), time.monotonic()
+        known = self._surroundings.get(key)
+        if known is None or known.expires < now:
+            scenery = scenery_for(launch.share, shares, interpreters)
+            known = Surroundings(
+                scenery, users_git_settings(launch.share, shares), now + _SURROUNDINGS_SECONDS
+            )
+            with self._lock:
+                fresh = {key: kept for key, kept in self._surroundings.items() if kept.expires >= now}
+                self._surroundings = fresh | {key: known}
+        return known
+
+    def policy(self, launch: Launch, scenery: Scenery, entries: Entries) -> Policy:
+        sockets = []
+        if sys.platform == "linux":
+            shown = [path for path, reason in scenery.reasons.items() if reason != SYSTEM]
+            shown += (*scenery.links, "/opt", "/usr", "/etc", *(share.path for share in entries))
+            sockets = host_sockets(shown, self._own_sockets)
+        policy = decide(launch, scenery, entries, sockets)
+        place = policy.at(launch.cwd)
+        if place is None or place.access is Access.NONE:
+            cause = f"it is hidden because {place.reason}" if place else "it is not in a shared folder"
+            code = Code.SECRET if place and place.rule else Code.OUTSIDE_SHARES
+            raise Refusal(code, f"A command cannot start in that directory: {cause}. Use another cwd.")
+        return policy
+
+    def new_guarded(self, launch: Launch, before: Entries) -> list[str]:
+        """A note on protected and autorun names that were not there to be held when the command began."""
+        names = []
+        for share in writable_shares(launch):
+            with suppress(Refusal):
+                after = self.index(share).entries()
+                if after != before.get(share):
+                    known = {entry.relative for entry in before.get(share, ())}
+                    names += sorted(
+                        SharedPath(share, tuple(entry.relative.split("/"))).shown
+                        for entry in after
+                        if entry.rule.kind is not Kind.HIDDEN and entry.relative not in known
+                    )
+        if not names:
+            return []
+        more = f" and {len(names) - _NAMES_IN_A_NOTE:,} more" if len(names) > _NAMES_IN_A_NOTE else ""
+        return [
+            f"New, and protected or run unasked by the user's tools: {', '.join(names[:_NAMES_IN_A_NOTE])}{more}. "
+            "Later commands find them read-only."
+        ]
+
+    def _drop(self, unwanted: Callable[[object], bool]) -> None:
+        with self._lock:
+            dropped = [self._indexes.pop(key) for key in list(self._indexes) if unwanted(key)]
+        for index in dropped:
+            index.close()
+
+
+def _key(share: Share) -> object:
+    return share.path, share.root, share.name, share.hide, share.protect

@@ -1,0 +1,191 @@
+"""What one command may see and change. Bubblewrap, Seatbelt, `check` and the hints all read this."""
+
+import os
+import stat
+from collections.abc import Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+from obsigen.core.fence.index import Entry, Identity, identity_of
+from obsigen.core.fence.launch import Launch, why_read_only, why_unseen
+from obsigen.core.fence.toolchains import SYSTEM, TOOLCHAIN, Scenery
+from obsigen.core.folders.credentials import credential_at, present_credentials
+from obsigen.core.folders.paths import is_within
+from obsigen.core.folders.resolver import locate
+from obsigen.core.folders.rules import OWN_CODE, Kind, Rule, credential_rule, is_template, own_code_in
+from obsigen.core.folders.share import Share
+from obsigen.core.profiles import load_profile
+
+HOME = "it is in the home folder, outside every share"
+_SYSTEM_SECRET = Rule(Kind.HIDDEN, "it holds this computer's own secrets")
+_SESSION = Rule(Kind.HIDDEN, "it leads to a program that runs outside the fence")
+
+
+class Access(IntEnum):
+    NONE = 0
+    READ = 1
+    WRITE = 2
+
+
+class Place(NamedTuple):
+    """Decides for `path` and all beneath it, down to the next place."""
+
+    path: str
+    access: Access
+    reason: str
+    source: str
+    """Where it is outside the fence."""
+    is_directory: bool
+    identity: Identity
+    parent: Identity | None = None
+    rule: Rule | None = None
+    """None for a share, and for what is shown beside the shares."""
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    places: Mapping[str, Place]
+    """Outermost first. A path under none of them does not exist."""
+    links: Mapping[str, str]
+    home: str
+
+    def at(self, path: str) -> Place | None:
+        return innermost(self.places, path)
+
+    def above(self, place: Place) -> Place | None:
+        return self.at(place.path.rpartition("/")[0])
+
+    def pins(self, *, every_mask: bool = False) -> dict[Place, list[str]]:
+        """For each writable share, the directories whose renaming would carry something out of its rule."""
+        pins: dict[Place, set[str]] = {}
+        for place in self.places.values():
+            share = self.above(place)
+            travels = place.rule is not None and place.rule.anywhere and not every_mask
+            if share and share.access is Access.WRITE and not travels:
+                directory = place.path.rpartition("/")[0]
+                while directory != share.path:
+                    pins.setdefault(share, set()).add(directory)
+                    directory = directory.rpartition("/")[0]
+        return {share: sorted(directories) for share, directories in pins.items()}
+
+
+def innermost(places: Mapping[str, Place], path: str) -> Place | None:
+    while path and path not in places:
+        path = path.rpartition("/")[0]
+    return places.get(path)
+
+
+def decide(
+    launch: Launch, scenery: Scenery, entries: Mapping[Share, Iterable[Entry]], sockets: Iterable[str] = ()
+) -> Policy:
+    """`entries` holds the index of each share that the command sees."""
+    shares = launch.all_shares
+    grants = {place.path: place for place in _grants(launch, scenery, entries)}
+    guards = [guard for share in entries for guard in _indexed(share, entries[share], launch, grants)]
+    guards += (
+        place for path, rule in _named(launch, sockets) if (place := _guard(path, rule, shares, grants))
+    )
+    candidates = dict(grants)
+    for guard in sorted(guards, key=lambda guard: (guard.access, _travels(guard)), reverse=True):
+        # A share inside another answers for its own folder.
+        if guard.path not in grants or not any(guard.path == share.path for share in shares):
+            candidates[guard.path] = guard
+    places: dict[str, Place] = {}
+    for path in sorted(candidates, key=len):
+        if _changes_something(candidates[path], innermost(places, path), shares):
+            places[path] = candidates[path]
+    return Policy(places, scenery.links, scenery.home)
+
+
+def place_for(path: str, access: Access, reason: str, source: str, rule: Rule | None = None) -> Place | None:
+    try:
+        status = os.lstat(source)
+    except OSError:
+        return None
+    if stat.S_ISLNK(status.st_mode):
+        return None
+    return Place(path, access, reason, source, stat.S_ISDIR(status.st_mode), identity_of(status), None, rule)
+
+
+def _travels(guard: Place) -> bool:
+    return guard.rule is not None and guard.rule.anywhere
+
+
+def _changes_something(place: Place, above: Place | None, shares: list[Share]) -> bool:
+    inherited = above.access if above else Access.NONE
+    if place.rule or place.access is Access.NONE:
+        return place.access < inherited
+    return inherited is Access.NONE or any(place.path == share.path for share in shares)
+
+
+def _grants(launch: Launch, scenery: Scenery, indexed: Container[Share]) -> Iterator[Place]:
+    shown = [(path, Access.READ, reason, path) for path, reason in scenery.reasons.items()]
+    if not any(is_within(scenery.home, path) for path, why in scenery.reasons.items() if why != SYSTEM):
+        shown.append((scenery.home, Access.NONE, HOME, scenery.home))  # home may lie in /opt or /usr
+    for share in launch.all_shares:
+        if reason := why_unseen(share, launch):
+            shown.append((share.path, Access.NONE, reason, share.path))
+        elif share in indexed and os.path.realpath(share.root) == share.root:
+            reason = why_read_only(share, launch)
+            access = Access.READ if reason else Access.WRITE
+            shown.append((share.path, access, reason or f'it is in the share "{share.name}"', share.root))
+    for path, access, reason, source in shown:
+        if path != "/" and not credential_at(path) and (place := place_for(path, access, reason, source)):
+            yield place
+
+
+def _named(launch: Launch, sockets: Iterable[str]) -> Iterator[tuple[str, Rule]]:
+    system = load_profile("places")["system"]
+    yield from ((path, credential_rule(location)) for path, location in present_credentials().items())
+    yield from ((path, _SYSTEM_SECRET) for path in system["secrets"] if os.access(path, os.R_OK))
+    yield from ((path, _SESSION) for path in (*system["session"], *sockets))
+    yield from ((path, OWN_CODE) for share in launch.all_shares for path in own_code_in(share))
+
+
+def _guard(path: str, rule: Rule, shares: list[Share], grants: Mapping[str, Place]) -> Place | None:
+    if innermost(grants, path) is None:
+        return None
+    inside = locate(path, shares)
+    access = Access.NONE if rule.kind is Kind.HIDDEN else Access.READ
+    return place_for(path, access, rule.reason, inside.absolute if inside else path, rule)
+
+
+def _indexed(
+    share: Share, entries: Iterable[Entry], launch: Launch, grants: Mapping[str, Place]
+) -> Iterator[Place]:
+    shares, replaced_whole = launch.all_shares, load_profile("names")["autorun"]["not_held_in"]
+    for entry in entries:
+        rule, path, source = entry.rule, f"{share.path}/{entry.relative}", f"{share.root}/{entry.relative}"
+        if rule.kind is Kind.AUTORUN and (
+            launch.unlock_autorun or any(name in replaced_whole for name in entry.relative.split("/"))
+        ):
+            continue
+        inside = locate(path, shares) if len(shares) > 1 else None
+        if entry.file_type == stat.S_IFLNK:
+            place = _link_target(path, source, rule, shares, grants)
+        elif inside and inside.absolute != source:
+            place = _guard(path, rule, shares, grants)  # in an inner share, of which only one is a copy
+        else:
+            access = Access.NONE if rule.kind is Kind.HIDDEN else Access.READ
+            is_directory = entry.file_type == stat.S_IFDIR
+            place = Place(path, access, rule.reason, source, is_directory, entry.identity, entry.parent, rule)
+        if place:
+            yield place
+
+
+def _link_target(
+    path: str, source: str, rule: Rule, shares: list[Share], grants: Mapping[str, Place]
+) -> Place | None:
+    """Nothing can be mounted on a link, so its rule goes to what it leads to."""
+    target = os.path.realpath(source)
+    for share in shares:
+        if is_within(target, share.root):
+            target = share.path + target.removeprefix(share.root)
+            break
+    grant = innermost(grants, target)
+    if grant is None or grant.reason in (SYSTEM, TOOLCHAIN) or is_within(path, target):
+        return None
+    if rule.kind is Kind.HIDDEN and is_template(os.path.basename(target)):
+        return None
+    return _guard(target, Rule(rule.kind, f"{path} links to it, and {rule.reason}"), shares, grants)

@@ -1,0 +1,189 @@
+"""One running command: feeds it, gathers its output, holds it to its limits and sees that all of it ends."""
+
+import os
+import select
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from obsigen.core.errors import Problem
+from obsigen.core.fence.hints import raising
+from obsigen.core.fence.launch import Launch, Outcome
+from obsigen.core.fence.output import Output
+from obsigen.core.fence.spawning import Child
+from obsigen.core.fence.streams import Streams
+from obsigen.core.settings import Limits
+from obsigen.core.visible import size_text
+
+_USAGE_SECONDS = 0.25
+_CHUNK_BYTES = 1 << 16
+_KILLED = 137
+_STRAYS = (
+    "Processes that the command left running were stopped when it ended. "
+    "To keep a server up, run it as a background job, without `&`."
+)
+
+
+class Family(Protocol):
+    """Every process that a command has started."""
+
+    def kill(self) -> None: ...
+
+    def count(self) -> int:
+        """Processes and threads."""
+
+    def uses_more_than(self, memory_bytes: int) -> bool: ...
+
+    def end(self) -> bool:
+        """After the first process is gone: see the rest gone, and say whether there were any."""
+
+
+@dataclass(frozen=True, slots=True)
+class Started:
+    child: Child
+    streams: Streams
+    family: Family
+    explain: Callable[[int, str], list[str]] = lambda exit_code, output: []
+    """Notes on the fence's part in how the command ended."""
+
+
+class Process:
+    def __init__(self, launch: Launch, limits: Limits) -> None:
+        self._launch, self._limits = launch, limits
+        self._output = {number: Output(limits.command_output_bytes) for number in (1, 2)}
+        self._notes: list[str] = []
+        self._exit_code: int | None = None
+        self._timed_out = self._stopped = False
+        self._family: Family | None = None
+        self._lock = threading.Lock()
+        self._done = threading.Event()
+
+    @property
+    def family(self) -> Family | None:
+        return self._family
+
+    def wait(self, timeout: float | None = None) -> bool:
+        return self._done.wait(timeout)
+
+    def stop(self) -> None:
+        """Returns at once; `wait` tells when all is gone."""
+        with self._lock:
+            self._stopped = True
+            if self._family:
+                self._family.kill()
+
+    def outcome(self) -> Outcome:
+        running = not self._done.is_set()
+        return Outcome(
+            exit_code=None if running else self._exit_code,
+            stdout=self._output[1].text(),
+            stderr=self._output[2].text(),
+            timed_out=self._timed_out,
+            truncated=any(output.truncated for output in self._output.values()),
+            running=running,
+            notes=tuple(self._notes),
+        )
+
+    def adopt(self, family: Family) -> bool:
+        """Take charge of processes that wait to begin. False if the command was stopped meanwhile."""
+        with self._lock:
+            self._family = family
+            if self._stopped:
+                family.kill()
+            return not self._stopped
+
+    def never_started(self) -> None:
+        self._done.set()
+
+    def supervise(self, started: Started, finish: Callable[[], None]) -> None:
+        """Runs on a thread of its own until the command is over."""
+        try:
+            try:
+                self._pump(started)
+            finally:
+                self._wind_up(started)
+                finish()
+            if not self._stopped:
+                output = self._output[1].text() + "\n" + self._output[2].text()
+                self._notes += started.explain(self._exit_code or 0, output)
+        except Problem as problem:
+            self._notes.append(problem.message)
+        finally:
+            self._done.set()
+
+    def _pump(self, started: Started) -> None:
+        ours, ended = started.streams.ours, started.child.ended
+        unsent = memoryview(self._launch.stdin or b"")
+        seconds = self._launch.timeout_s
+        if seconds is None:
+            seconds = float("inf") if self._launch.attached else self._limits.command_seconds
+        deadline, next_count = time.monotonic() + seconds, time.monotonic() + _USAGE_SECONDS
+        poll = select.poll()
+        poll.register(ended, select.POLLIN)
+        for number, fd in ours.items():
+            poll.register(fd, select.POLLIN if number else select.POLLOUT)
+        while True:
+            due = next_count if self._stopped else min(deadline, next_count)
+            ready = dict(poll.poll(max(0, due - time.monotonic()) * 1000))
+            if ended in ready:
+                return
+            for number in [number for number, fd in ours.items() if fd in ready]:
+                if number == 0:
+                    unsent = _send(ours[0], unsent)
+                if not (self._receive(number, ours[number]) if number else unsent):
+                    poll.unregister(ours[number])
+                    os.close(ours.pop(number))
+            if time.monotonic() >= deadline and not self._stopped:
+                self._timed_out = True
+                self._stop_for(f"ran for its {seconds:g} s", "Give a larger timeout_s if it needs more.")
+            if time.monotonic() >= next_count:
+                self._check_usage(started.family)
+                next_count = time.monotonic() + _USAGE_SECONDS
+
+    def _receive(self, number: int, fd: int) -> bool:
+        data = os.read(fd, _CHUNK_BYTES)
+        self._output[number].add(data)
+        return bool(data)
+
+    def _check_usage(self, family: Family) -> None:
+        processes, memory = self._limits.command_processes, self._limits.command_memory_bytes
+        if self._stopped:
+            return
+        if family.count() > processes:
+            self._stop_for(f"had more than {processes:,} processes", raising("processes"))
+        elif family.uses_more_than(memory):
+            self._stop_for(f"used more than {size_text(memory)}", raising("memory-bytes"))
+
+    def _stop_for(self, cause: str, remedy: str) -> None:
+        self._notes.append(f"The command {cause} and was stopped. {remedy}")
+        self.stop()
+
+    def _wind_up(self, started: Started) -> None:
+        with self._lock:
+            self._family = None
+        if started.family.end() and not self._stopped:
+            self._notes.append(_STRAYS)
+        os.read(started.child.ended, 1)
+        os.close(started.child.ended)
+        self._exit_code = _KILLED if started.child.exit_code is None else started.child.exit_code
+        for number, fd in started.streams.ours.items():
+            # A pipe that was passed to another command may never end, so take only what is there.
+            os.set_blocking(fd, False)
+            try:
+                for _ in range(64 if number else 0):
+                    if not self._receive(number, fd):
+                        break
+            except BlockingIOError:
+                continue
+        started.streams.close()
+
+
+def _send(fd: int, unsent: memoryview) -> memoryview:
+    try:
+        return unsent[os.write(fd, unsent[:_CHUNK_BYTES]) :]
+    except BlockingIOError:
+        return unsent
+    except BrokenPipeError:
+        return unsent[:0]

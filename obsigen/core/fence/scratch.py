@@ -1,0 +1,120 @@
+"""The fence's own directories: temporary ones for a turn, tool caches, and read-only trees."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import stat
+import tempfile
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from obsigen.core.folders.share import Share
+from obsigen.core.places import cache_dir
+from obsigen.core.storage import locked
+
+_UNUSED_CACHE_SECONDS = 30 * 24 * 3600
+
+
+class Tree(NamedTuple):
+    """Absolute paths, as they will appear when the tree is used as a root."""
+
+    directories: tuple[str, ...] = ()
+    files: tuple[tuple[str, str], ...] = ()
+    links: tuple[tuple[str, str], ...] = ()
+
+
+class Scratch:
+    """Locked while its process lives, so that the next one can clear up after a `kill -9`."""
+
+    def __init__(self) -> None:
+        self._base = cache_dir() / "fence"
+        self._base.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with locked(self._base / "lock"):
+            self.path = tempfile.mkdtemp(prefix="run-", dir=self._base)
+            self._held = os.open(self.path, os.O_RDONLY)
+            fcntl.flock(self._held, fcntl.LOCK_EX)
+        self._trees: dict[Tree, str] = {}
+        self._lock = threading.Lock()
+
+    def new_directory(self) -> str:
+        os.makedirs(self.path, mode=0o700, exist_ok=True)  # the user may have emptied their cache
+        return tempfile.mkdtemp(prefix="", dir=self.path)
+
+    def tree(self, tree: Tree) -> str:
+        """A directory with this content. It is made once and must never be writable by a command."""
+        with self._lock:
+            if (root := self._trees.get(tree)) is None or not os.path.isdir(root):
+                root = self.new_directory()
+                _plant(tree, root)
+                self._trees[tree] = root
+            return root
+
+    def cache(self, share: Share) -> str:
+        """One for each share and network, so that nothing passes between them through a cache."""
+        digest = hashlib.sha256(os.fsencode(share.path)).hexdigest()[:16]
+        path = f"{self._base}/cache-{digest}-{share.network}"
+        try:
+            os.chmod(path, 0o700)  # also marks it as used
+        except FileNotFoundError:
+            os.makedirs(f"{path}/cache", mode=0o700, exist_ok=True)
+        return path
+
+    def clear_leftovers(self) -> None:
+        with locked(self._base / "lock"):
+            abandoned = [path for path in self._base.glob("run-*") if _is_abandoned(path)]
+        with suppress(OSError):
+            oldest = time.time() - _UNUSED_CACHE_SECONDS
+            abandoned += [path for path in self._base.glob("cache-*") if path.stat().st_ctime < oldest]
+        remove_trees(map(str, abandoned))
+
+    def close(self) -> None:
+        remove_trees([self.path])
+        os.close(self._held)
+
+
+def remove_trees(paths: Iterable[str]) -> None:
+    for path in paths:
+        with suppress(RecursionError):
+            shutil.rmtree(path, ignore_errors=True)
+            if os.path.lexists(path):  # Go, for one, leaves directories that cannot be written
+                _open_up(path)
+                shutil.rmtree(path, ignore_errors=True)
+
+
+def _open_up(path: str) -> None:
+    pending = [path]
+    while pending:
+        with suppress(OSError):
+            if stat.S_ISDIR(os.lstat(directory := pending.pop()).st_mode):
+                os.chmod(directory, 0o700)
+                pending.extend(f"{directory}/{name}" for name in os.listdir(directory))
+
+
+def _is_abandoned(path: Path) -> bool:
+    try:
+        fd = os.open(path, os.O_RDONLY)
+    except OSError:
+        return False
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        return False
+    finally:
+        os.close(fd)
+    return True
+
+
+def _plant(tree: Tree, root: str) -> None:
+    # Links come last and none has anything beneath it, so nothing is ever written through one.
+    for directory in (*tree.directories, *(os.path.dirname(path) for path, _ in tree.files + tree.links)):
+        os.makedirs(root + directory, exist_ok=True)
+    for path, text in tree.files:
+        Path(root + path).write_bytes(os.fsencode(text))
+    for path, target in tree.links:
+        if not os.path.lexists(root + path):
+            os.symlink(target, root + path)

@@ -1,0 +1,110 @@
+"""The processes of a command that has no namespace: on macOS, and outside the fence.
+
+They are known by their session, by their descent, and by a mark in their environment.
+"""
+
+import os
+import secrets
+import signal
+import socket
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+import psutil
+
+from obsigen.core.fence.launch import Launch
+from obsigen.core.fence.process import Process, Started
+from obsigen.core.fence.programs import SHELL
+from obsigen.core.fence.spawning import ParentThread
+from obsigen.core.fence.streams import Streams
+
+_MARK = "OBSIGEN_COMMAND"
+# A sentry stays behind on our private line. When the Runtime dies the line ends, and it kills the group.
+_STARTER = (
+    "read -r _ <&3 || exit 125; ( (read -r _ <&3; kill -s KILL 0) <&- >&- 2>&- & echo $! >&3 ); "
+    'cd -- "$1" || exit 125; shift; exec "$@" 3>&-'
+)
+_ROUNDS_OF_KILLING = 200
+
+
+def start_in_session(
+    launch: Launch,
+    argv: Sequence[str],
+    environment: Mapping[str, str],
+    parent: ParentThread,
+    process: Process,
+) -> Started:
+    mark, streams = secrets.token_hex(8), Streams(launch)
+    try:
+        starter = (SHELL, "-c", _STARTER, "command", launch.real_cwd, *argv)
+        child = parent.start(starter, {**environment, _MARK: mark}, streams.theirs)
+    except BaseException:
+        streams.close()
+        raise
+    streams.hand_over()
+    family = SessionFamily(child.pid, mark, streams.control)
+    if process.adopt(family):
+        with suppress(ConnectionError):
+            streams.control.sendall(b"\n")
+    return Started(child, streams, family)
+
+
+class SessionFamily:
+    def __init__(self, leader: int, mark: str, control: socket.socket) -> None:
+        self._leader, self._mark, self._control = leader, mark, control
+        self._known: set[psutil.Process] = set()
+        self._strangers: set[psutil.Process] = set()
+
+    def kill(self) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._leader, signal.SIGKILL)
+
+    def count(self) -> int:
+        total = 0
+        for member in self._members():
+            with suppress(psutil.Error):
+                total += member.num_threads()
+        return total - 1  # the sentry
+
+    def uses_more_than(self, memory_bytes: int) -> bool:
+        total = 0
+        for member in self._known:
+            with suppress(psutil.Error):
+                total += member.memory_info().rss
+        return total > memory_bytes
+
+    def end(self) -> bool:
+        try:
+            sentry = int(self._control.recv(32, socket.MSG_DONTWAIT))
+        except (OSError, ValueError):
+            sentry = None
+        members = self._members()
+        had_strays = any(member.pid != sentry for member in members)
+        for _ in range(_ROUNDS_OF_KILLING):
+            for member in members:
+                with suppress(psutil.Error):
+                    member.kill()
+            if not (members := self._members()):
+                break
+            time.sleep(0.005)
+        return had_strays
+
+    def _members(self) -> set[psutil.Process]:
+        members = set()
+        for pid in psutil.pids():
+            with suppress(psutil.Error, OSError):
+                candidate = psutil.Process(pid)
+                if candidate in self._strangers:
+                    continue
+                if candidate not in self._known and not self._belongs(candidate):
+                    self._strangers.add(candidate)
+                elif candidate.status() != psutil.STATUS_ZOMBIE:
+                    members.add(candidate)
+        self._known = members
+        return members
+
+    def _belongs(self, candidate: psutil.Process) -> bool:
+        if os.getsid(candidate.pid) == self._leader or any(m.pid == candidate.ppid() for m in self._known):
+            return True
+        return candidate.environ().get(_MARK) == self._mark

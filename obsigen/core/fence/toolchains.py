@@ -1,0 +1,153 @@
+"""The read-only places of a fence: the system, the user's toolchains and `--see`."""
+
+import glob
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from obsigen.core.folders.credentials import home_directory
+from obsigen.core.folders.paths import is_within
+from obsigen.core.folders.routes import Route, route_to
+from obsigen.core.folders.share import Share
+from obsigen.core.profiles import load_profile
+
+SYSTEM = "it is a system directory"
+TOOLCHAIN = "it belongs to a toolchain"
+
+
+@dataclass(slots=True)
+class Scenery:
+    """Real paths with the reason for each, and the links by which programs know them."""
+
+    shares: Sequence[Share] = ()
+    reasons: dict[str, str] = field(default_factory=dict)
+    links: dict[str, str] = field(default_factory=dict)
+    home: str = field(default_factory=lambda: os.path.realpath(home_directory()))
+
+    def route(self, path: str) -> Route | None:
+        """None if it is missing, or if a turn could bend it by changing a share."""
+        route = route_to(path)
+        passed = (*route.directories, route.real)
+        if not route.exists or any(is_within(step, share.path) for share in self.shares for step in passed):
+            return None
+        return route
+
+    def show(self, path: str, reason: str, *, asked_for: bool = False) -> None:
+        if not os.path.isabs(path) or (route := self.route(path)) is None:
+            return
+        if is_within(self.home, route.real) and not asked_for and reason != SYSTEM:
+            return
+        reserved = load_profile("places")["system"]["reserved"]
+        if route.real in reserved or is_within(route.real, "/proc"):
+            return
+        self.links.update(route.links)
+        self.reasons.setdefault(route.real, reason)
+
+    def shows(self, path: str) -> bool:
+        return any(is_within(path, shown) for shown in self.reasons if not is_within(self.home, shown))
+
+
+def system_scenery(shares: Sequence[Share] = ()) -> Scenery:
+    scenery, system = Scenery(shares), load_profile("places")["system"]
+    for path in system["darwin" if sys.platform == "darwin" else "linux"] + system["linked_files"]:
+        scenery.show(path, SYSTEM)
+    return scenery
+
+
+def scenery_for(share: Share, shares: Sequence[Share], interpreters: Sequence[str]) -> Scenery:
+    scenery, toolchains = system_scenery(shares), load_profile("places")["toolchains"]
+    scenery.links.update(route_to(home_directory()).links)
+    for path in (*toolchains["homes"], *map(os.environ.get, toolchains["home_variables"])):
+        scenery.show(os.path.expanduser(path or ""), TOOLCHAIN)
+    for variable in toolchains["certificate_variables"]:
+        scenery.show(os.environ.get(variable, ""), f"{variable} names it")
+    for directory in dict.fromkeys(filter(os.path.isabs, os.get_exec_path())):
+        _show_programs(scenery, directory)
+    for interpreter in interpreters:
+        _show_python(scenery, interpreter)
+    for place in share.see:
+        for path in _parts_of(os.path.expanduser(place)):
+            scenery.show(path, f"of --see {place}", asked_for=True)
+            if (real := os.path.realpath(path)) == scenery.home and real in scenery.reasons:
+                scenery.reasons[real] = f"of --see {place}"
+    return scenery
+
+
+def linked_interpreters(share: Share) -> tuple[str, ...]:
+    """Where the share's virtual environments say that their Python is. A turn can write anything here."""
+    found = []
+    for environment in load_profile("places")["toolchains"]["virtual_environments"]:
+        for name in ("python", "python3"):
+            try:
+                target = os.readlink(f"{share.root}/{environment}/bin/{name}")
+            except OSError:
+                break
+            found.append(target)
+            if target.startswith("python3."):
+                found.extend(_link_text(f"{share.root}/{environment}/bin/{target}"))
+    return tuple(filter(os.path.isabs, found))
+
+
+def _link_text(path: str) -> list[str]:
+    return [os.readlink(path)] if os.path.islink(path) else []
+
+
+def _parts_of(place: str) -> Iterator[str]:
+    if os.path.realpath(place) == "/":
+        yield from (f"/{name}" for name in sorted(os.listdir("/")) if name != "run")
+    else:
+        yield place
+
+
+def _show_python(scenery: Scenery, interpreter: str) -> None:
+    """Only a real installation is shown, so a forged link gains nothing but a Python."""
+    if route := scenery.route(interpreter):
+        prefix = os.path.dirname(directory := os.path.dirname(route.real))
+        if directory.endswith("/bin") and glob.glob(glob.escape(prefix) + "/lib/python3*/os.py"):
+            scenery.links.update(route.links)
+            _show_installation(scenery, directory)
+
+
+def _show_programs(scenery: Scenery, directory: str) -> None:
+    route = scenery.route(directory)
+    if route is None or is_within(scenery.home, route.real):
+        return
+    scenery.links.update(route.links)
+    if scenery.shows(route.real):
+        return
+    _show_installation(scenery, route.real)
+    try:
+        with os.scandir(route.real) as entries:
+            links = [entry.path for entry in entries if entry.is_symlink()]
+    except OSError:
+        return
+    for link in links:
+        program = scenery.route(link)
+        if program and os.path.isfile(program.real) and os.access(program.real, os.X_OK):
+            if os.path.dirname(program.real).endswith("/bin"):
+                _show_installation(scenery, os.path.dirname(program.real))
+            scenery.show(link, TOOLCHAIN)
+
+
+def _show_installation(scenery: Scenery, programs: str) -> None:
+    if scenery.shows(programs):
+        return
+    toolchains, prefix = load_profile("places")["toolchains"], os.path.dirname(programs)
+    scenery.show(programs, TOOLCHAIN)
+    if not programs.endswith("/bin") or is_within(scenery.home, prefix):
+        return
+    parts = set(toolchains["parts"])
+    # ~/.local passes for an installation, but its `share` holds the data of every desktop program.
+    if prefix != f"{scenery.home}/.local" and any(
+        os.path.exists(f"{prefix}/{mark}") for mark in toolchains["installation_marks"]
+    ):
+        parts.update(toolchains["installation_parts"])
+    try:
+        present = set(os.listdir(prefix))
+    except OSError:
+        present = parts
+    if present <= parts and "pyvenv.cfg" in present and prefix != f"{scenery.home}/.local":
+        scenery.show(prefix, TOOLCHAIN)
+    for part in sorted(parts & present):
+        scenery.show(f"{prefix}/{part}", TOOLCHAIN)

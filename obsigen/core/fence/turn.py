@@ -1,0 +1,166 @@
+"""The fence of one turn: its commands, its temporary directories and its private network."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from obsigen.core.errors import Code, Refusal
+from obsigen.core.fence.environment import outside_environment
+from obsigen.core.fence.hints import hint_for
+from obsigen.core.fence.launch import Launch
+from obsigen.core.fence.linux.landlock import hide_abstract_sockets, hides_abstract_sockets
+from obsigen.core.fence.linux.network import PrivateNetwork
+from obsigen.core.fence.linux.start import start_in_bubblewrap
+from obsigen.core.fence.plan import Plan
+from obsigen.core.fence.process import Process, Started
+from obsigen.core.fence.programs import require_supported_system
+from obsigen.core.fence.scratch import remove_trees
+from obsigen.core.fence.seatbelt import start_in_seatbelt
+from obsigen.core.fence.spawning import ParentThread, cannot_start
+from obsigen.core.fence.watch import Watch
+from obsigen.core.folders.share import Network, Share
+
+if TYPE_CHECKING:
+    from obsigen.core.fence.fence import Fence
+
+_ATTEMPTS = 6
+_Starter = Callable[[Launch, ParentThread, Process], Started]
+
+
+class TurnFence:
+    def __init__(self, fence: "Fence", turn_id: str) -> None:
+        self.turn_id = turn_id
+        self._fence = fence
+        self._processes: set[Process] = set()
+        self._temporary: dict[Network, str] = {}
+        self._network: PrivateNetwork | None = None
+        self._copies: set[Share] = set()
+        self._closed = False
+        self._lock = threading.Lock()
+
+    def start(self, launch: Launch, watch: Watch | None = None) -> Process:
+        """Raises a refusal, and runs nothing, if the fence cannot be set up."""
+        shares_network = sys.platform == "linux" and launch.share.network is Network.ON
+        scope = [hide_abstract_sockets] if shares_network and hides_abstract_sockets() else []
+        return self._start(launch, watch, self._start_fenced, scope)
+
+    def start_outside(self, launch: Launch, watch: Watch | None = None) -> Process:
+        """With no fence. Only for a command that the user has agreed to."""
+        return self._start(launch, watch, _start_unfenced, [])
+
+    def processes(self) -> list[Process]:
+        with self._lock:
+            return list(self._processes)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+        processes = self.processes()
+        for process in processes:
+            process.stop()
+        for process in processes:
+            process.wait()
+        with self._lock:
+            network, self._network = self._network, None
+            temporary, self._temporary = self._temporary, {}
+        if network:
+            network.close()
+        remove_trees(temporary.values())
+        self._fence.planner.forget(list(self._copies))
+        self._fence.turn_closed(self)
+
+    def _start(
+        self, launch: Launch, watch: Watch | None, starter: _Starter, preparations: list[Callable[[], None]]
+    ) -> Process:
+        process = Process(launch, self._fence.limits)
+        attaching = [partial(watch.attach, process.stop)] if watch else []
+        parent = ParentThread([*attaching, *preparations])
+
+        def finish() -> None:
+            parent.close()
+            try:
+                if watch:
+                    watch.finish()
+            finally:
+                with self._lock:
+                    self._processes.discard(process)
+
+        try:
+            require_supported_system()
+            _check(launch)
+            with self._lock:
+                if self._closed:
+                    raise Refusal(Code.INVALID, "This turn has ended. Run the command in a new turn.")
+                self._processes.add(process)
+            started = starter(launch, parent, process)
+        except BaseException as error:
+            process.never_started()
+            finish()
+            if isinstance(error, OSError):
+                raise cannot_start(error) from error
+            raise
+        threading.Thread(
+            target=process.supervise, args=(started, finish), name="command", daemon=True
+        ).start()
+        return process
+
+    def _start_fenced(self, launch: Launch, parent: ParentThread, process: Process) -> Started:
+        if sys.platform == "darwin":
+            return start_in_seatbelt(self._plan(launch, distrust=False), parent, process)
+        network = self._private_network() if launch.share.network is Network.LOCALHOST else None
+        for attempt in range(_ATTEMPTS):
+            if started := start_in_bubblewrap(
+                self._plan(launch, distrust=attempt > 1), network, parent, process
+            ):
+                return started
+        raise Refusal(
+            Code.BUSY,
+            "Hidden or protected files kept moving while the fence was set up, so the command did not run. "
+            "Stop the job that moves them, then try again.",
+        )
+
+    def _plan(self, launch: Launch, *, distrust: bool) -> Plan:
+        planner, scratch, limits = self._fence.planner, self._fence.scratch(), self._fence.limits
+        surroundings = planner.surroundings(launch)
+        with self._lock:
+            self._copies.update(share for share in launch.all_shares if share.backing)
+            # One for each kind of network, or a command with more could read what one with less left there.
+            temporary = self._temporary.get(launch.share.network, "")
+            try:
+                os.chmod(temporary, 0o700)  # the last command may have locked it
+            except FileNotFoundError:
+                temporary = self._temporary[launch.share.network] = scratch.new_directory()
+        entries = planner.entries(launch, distrust=distrust)
+        policy = planner.policy(launch, surroundings.scenery, entries)
+
+        def explain(exit_code: int, output: str) -> list[str]:
+            hint = hint_for(launch, policy, limits, exit_code, output)
+            return ([hint] if hint else []) + planner.new_guarded(launch, entries)
+
+        cache = scratch.cache(launch.share)
+        return Plan(launch, policy, limits, scratch, temporary, cache, surroundings.users_git, explain)
+
+    def _private_network(self) -> PrivateNetwork:
+        with self._lock:
+            self._network = self._network or self._fence.take_network()
+            return self._network
+
+
+def _check(launch: Launch) -> None:
+    try:
+        malformed = not launch.argv or any(b"\0" in os.fsencode(word) for word in (*launch.argv, launch.cwd))
+    except UnicodeEncodeError:
+        malformed = True
+    if malformed:
+        raise Refusal(Code.INVALID, "That command is empty or holds a NUL or a broken character. Correct it.")
+    if not os.path.isdir(launch.real_cwd):
+        raise Refusal(Code.NOT_FOUND, "The directory to run in does not exist. Make it, or use another cwd.")
+
+
+def _start_unfenced(launch: Launch, parent: ParentThread, process: Process) -> Started:
+    from obsigen.core.fence.session_family import start_in_session
+
+    return start_in_session(launch, launch.argv, outside_environment(launch), parent, process)

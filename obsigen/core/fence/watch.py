@@ -1,0 +1,15 @@
+"""How the undo journal follows a command."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+
+class Watch(Protocol):
+    def attach(self, stop: Callable[[], None]) -> None:
+        """Called on the command's own thread, just before that thread starts the process.
+
+        The thread lives until the command ends and changes no file. `stop` kills the command.
+        """
+
+    def finish(self) -> None:
+        """Called once, on another thread, after the last process is gone or when none could start."""
