@@ -50,7 +50,7 @@ def test_the_page_is_a_styled_timeline_that_loads_nothing(open_page, clock_at):
     record_report_turn("id-2", "again")
     page = open_page()
     assert page.incidents == []
-    assert page.locator(".turn").count() == page.locator("h3").count() == page.locator("svg").count() == 2
+    assert page.locator("details").count() == page.locator("h3").count() == page.locator("svg").count() == 2
     assert page.locator(".figures b").all_inner_texts() == ["2", "2", "4", "2", "2", "2", "96.2 KiB"]
     assert "96,420" in page.locator("#sent tr", has_text="complaints.csv").inner_text()
     assert "intact" in page.locator(".chain").inner_text()

@@ -62,6 +62,15 @@ def test_today_starts_at_local_midnight(cli, clock_at):
     assert "S/last-night" in cli("audit", "--since", "yesterday", **zone).stdout
 
 
+def test_a_turn_that_runs_past_midnight_goes_on_under_the_next_day(cli, clock_at):
+    with clock_at(ago(days=1)):
+        record(events.TurnStarted("t", "long", "tenant"))
+    record_reads("S/a")
+    story = cli("audit").stdout
+    assert "Turn long  (from the tenant, continued)" in story
+    assert "\n1 turn: 1 file read" in story
+
+
 def test_turns_that_interleave_are_told_apart(cli):
     for turn in "abab":
         record_reads(f"S/{turn}", turn=turn)
@@ -176,7 +185,9 @@ def test_reading_a_longer_log_takes_no_more_memory():
 
 
 @pytest.mark.parametrize("steps_a_turn", [5, 10**9])
-def test_telling_a_longer_story_takes_no_more_memory(steps_a_turn):
+def test_telling_a_longer_story_takes_no_more_memory(steps_a_turn, monkeypatch):
+    monkeypatch.setattr("obsigen.runtime.story.chapters._WAITING_STEPS", 500)
+
     def story(steps):
         at = datetime.now(UTC)
         entries = (
@@ -184,4 +195,4 @@ def test_telling_a_longer_story_takes_no_more_memory(steps_a_turn):
         )
         return story_lines(gather(entries, {}), every_step=False)
 
-    assert peak_memory(story(24_000)) < 1.5 * peak_memory(story(6_000))
+    assert peak_memory(story(8000)) < 1.5 * peak_memory(story(2000))

@@ -125,6 +125,7 @@ def test_the_file_is_read_as_editors_save_it(encoding, line_end):
         (b'never_share = ["/srv/B\xfcro"]', "UTF-8"),
         (b'tenant = "agent.example.com"', "such as https://"),
         (b'hide = ["!a"]', "not a ! exception"),
+        (b"", "it is empty"),
         (b"version = 2\nnew = 1", "newer Obsigen Runtime"),
     ],
 )
@@ -216,7 +217,7 @@ def test_no_environment_variable_moves_or_lifts_it(managed, folder, home, tmp_pa
     managed.cli("share", folder)
     decoy = tmp_path / "decoy"
     (decoy / "obsigen").mkdir(parents=True)
-    (decoy / "obsigen/policy.toml").write_text("")
+    (decoy / "obsigen/policy.toml").write_text("version = 1")
     names = ("HOME", "XDG_CONFIG_DIRS", "XDG_CONFIG_HOME", "OBSIGEN_POLICY", "PROGRAMDATA")
     moved = {"env": os.environ | dict.fromkeys(names, str(decoy))}
     assert list(managed.folders(**moved)) == ["S"]
@@ -248,7 +249,7 @@ def test_a_broken_or_untrusted_policy_denies_all_but_the_users_own_controls(mana
 
 
 def test_a_policy_that_belongs_to_a_user_is_not_trusted(managed, folder):
-    managed.set("")
+    managed.set("version = 1")
     managed.cli("share", folder)
     managed.program = tuple("1000" if word == "0" else word for word in managed.program)
     assert "must belong to root" in managed.cli("share", folder, status=1).stderr

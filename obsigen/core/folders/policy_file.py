@@ -101,6 +101,8 @@ def parse_rules(data: bytes) -> PolicyRules:
         document = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
     except (ValueError, RecursionError) as error:
         raise BrokenPolicy(f"it is not valid TOML ({error})") from None
+    if not document:  # as a failed deployment leaves it
+        raise BrokenPolicy("it is empty. To set no limit, remove it or write `version = 1`")
     # Another encoding does no harm in a comment, but a misread path would match nothing.
     if "\N{REPLACEMENT CHARACTER}" in repr(document):
         raise BrokenPolicy("it is not saved as UTF-8")

@@ -1,17 +1,16 @@
 """A file's change in the form that `git apply` takes: text, binary, mode and link."""
 
 import base64
-import difflib
 import hashlib
 import io
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
+from obsigen.core.files.diffing import NearestMatcher
+
 FILE, EXECUTABLE, LINK = "100644", "100755", "120000"
 _MAX_TEXT_BYTES = 8 * 1024**2  # a larger file goes as binary, which is streamed
-_MAX_COMPARED_LINES = 5000  # difflib can take quadratic time; past this the span is replaced whole
-_CONTEXT = 3
 _BYTES_A_LINE = 52
 _LENGTH_LETTERS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 
@@ -47,7 +46,7 @@ def file_patch(path: bytes, old: Blob | None, new: Blob | None) -> Iterator[byte
         yield from _literal(old)
     elif old_lines or new_lines:
         yield f"--- {old_name if old else '/dev/null'}\n+++ {new_name if new else '/dev/null'}\n".encode()
-        yield from _hunks(old_lines, new_lines)
+        yield from (line.encode("latin-1") for line in _hunks(old_lines, new_lines))
 
 
 def _mode_lines(old: Blob | None, new: Blob | None) -> str:
@@ -74,56 +73,33 @@ def _quoted(name: bytes) -> str:
     return f'"{plain}"' if "\\" in plain or " " in plain else plain
 
 
-def _text_lines(blob: Blob | None) -> list[bytes] | None:
+def _text_lines(blob: Blob | None) -> list[str] | None:
+    """In Latin-1, which carries every byte through unchanged."""
     if blob is None:
         return []
     if blob.size > _MAX_TEXT_BYTES:
         return None
     data = b"".join(blob.chunks())
-    return None if b"\0" in data else io.BytesIO(data).readlines()
+    return None if b"\0" in data else [line.decode("latin-1") for line in io.BytesIO(data)]
 
 
-def _hunks(old: list[bytes], new: list[bytes]) -> Iterator[bytes]:
-    for group in _LineMatcher(old, new).get_grouped_opcodes(_CONTEXT):
+def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
+    for group in NearestMatcher(old, new).get_grouped_opcodes():
         first, last = group[0], group[-1]
-        yield f"@@ -{_span(first[1], last[2])} +{_span(first[3], last[4])} @@\n".encode()
+        yield f"@@ -{_span(first[1], last[2])} +{_span(first[3], last[4])} @@\n"
         for kind, old_start, old_end, new_start, new_end in group:
-            yield from _marked(b" " if kind == "equal" else b"-", old[old_start:old_end])
+            yield from _marked(" " if kind == "equal" else "-", old[old_start:old_end])
             if kind != "equal":
-                yield from _marked(b"+", new[new_start:new_end])
-
-
-class _LineMatcher(difflib.SequenceMatcher[bytes]):
-    """Compares only what lies between the lines that both sides start and end with."""
-
-    def __init__(self, old: list[bytes], new: list[bytes]) -> None:
-        super().__init__(None, [], [])
-        self._old, self._new = old, new
-
-    def get_matching_blocks(self) -> list[difflib.Match]:
-        old, new = self._old, self._new
-        shorter = min(len(old), len(new))
-        start = next((n for n in range(shorter) if old[n] != new[n]), shorter)
-        end = next((n for n in range(shorter - start) if old[-1 - n] != new[-1 - n]), shorter - start)
-        middles = old[start : len(old) - end], new[start : len(new) - end]
-        blocks = [(0, 0, start)]
-        if min(map(len, middles)) <= _MAX_COMPARED_LINES:
-            found = difflib.SequenceMatcher(None, *middles).get_matching_blocks()
-            blocks += [(start + a, start + b, size) for a, b, size in found]
-        blocks.append((len(old) - end, len(new) - end, end))
-        return [
-            *(difflib.Match(*block) for block in blocks if block[2]),
-            difflib.Match(len(old), len(new), 0),
-        ]
+                yield from _marked("+", new[new_start:new_end])
 
 
 def _span(start: int, end: int) -> str:
     return f"{start + (end > start)},{end - start}"
 
 
-def _marked(mark: bytes, lines: list[bytes]) -> Iterator[bytes]:
+def _marked(mark: str, lines: list[str]) -> Iterator[str]:
     for line in lines:
-        yield mark + line if line.endswith(b"\n") else mark + line + b"\n\\ No newline at end of file\n"
+        yield mark + line if line.endswith("\n") else f"{mark}{line}\n\\ No newline at end of file\n"
 
 
 def _literal(blob: Blob | None) -> Iterator[bytes]:

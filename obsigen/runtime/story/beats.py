@@ -124,7 +124,7 @@ def tally(part: Chapter | Note) -> Counter[str]:
     written = {use.path for use in uses if use.action not in ("read", "list", "search")}
     return Counter(
         {
-            "turn": 1,
+            "turn": not part.told_before,
             "read": len({use.path for use in uses if use.action == "read"}),
             "change": len(part.closing.changes) + part.closing.unlisted if part.closing else len(written),
             "command": sum(step.command is not None for step in done),

@@ -11,7 +11,7 @@ from obsigen.core.audit.reading import Entry
 # How much waits for late entries before it is told. A turn that outlasts this goes on in a new
 # chapter, which keeps memory flat however long the log is.
 _WAITING_PARTS = 200
-_WAITING_STEPS = 5000
+_WAITING_STEPS = 10_000
 
 
 @dataclass(slots=True)
@@ -39,6 +39,8 @@ class Chapter:
     end: datetime
     opening: events.TurnStarted | None
     continued: bool
+    told_before: bool
+    """Whether an earlier chapter of this story has the same turn."""
     steps: list[Step] = field(default_factory=list)
     numbered: dict[int, Step] = field(default_factory=dict)
     closing: events.TurnEnded | None = None
@@ -62,6 +64,7 @@ def gather(entries: Iterable[Entry], openings: dict[str, events.TurnStarted]) ->
     """Chapters and notes in the order that they began. `openings` names the turns by id."""
     waiting: deque[Chapter | Note] = deque()
     current: dict[str, Chapter] = {}
+    lately_told: deque[str] = deque(maxlen=_WAITING_PARTS)
     steps = 0
     for entry in entries:
         event, at = entry.event, entry.at.astimezone()
@@ -76,7 +79,8 @@ def gather(entries: Iterable[Entry], openings: dict[str, events.TurnStarted]) ->
                 opening = openings.get(event.turn)
                 name = opening.name if opening else event.turn
                 continued = not isinstance(event, events.TurnStarted)
-                chapter = Chapter(event.turn, name, at, at, opening, continued)
+                told_before = chapter is not None or event.turn in lately_told
+                chapter = Chapter(event.turn, name, at, at, opening, continued, told_before)
                 current[event.turn] = chapter
                 waiting.append(chapter)
             steps -= len(chapter.steps)
@@ -86,6 +90,7 @@ def gather(entries: Iterable[Entry], openings: dict[str, events.TurnStarted]) ->
             part = waiting.popleft()
             if isinstance(part, Chapter):
                 steps -= len(part.steps)
+                lately_told.append(part.turn)
                 if current.get(part.turn) is part:
                     del current[part.turn]
             yield part

@@ -23,14 +23,7 @@ from obsigen.runtime.story.verdict import verdict
 
 _FOLDED_ABOVE = 25
 _FOOTER = "The log holds names, sizes and hashes. It never holds file contents, output or a command's text."
-_FIGURES = {
-    "turn": "turns",
-    "read": "files read",
-    "change": "changes",
-    "command": "commands",
-    "question": "questions",
-    "refusal": "refusals",
-}
+_COUNTED = ("read", "change", "command", "question", "refusal")
 _FILTERS = {
     "all": "Everything",
     "changed": "Changes",
@@ -79,8 +72,13 @@ def _head(period: str) -> Markup:
 def _summary(totals: Counter[str], check: ChainCheck, period: str) -> Markup:
     now = datetime.now().astimezone()
     figures = [
-        element("div", element("b", f"{totals[noun]:,}"), caption, class_=noun if totals[noun] else None)
-        for noun, caption in _FIGURES.items()
+        element(
+            "div",
+            element("b", f"{totals[noun]:,}"),
+            count_text(totals[noun], noun).partition(" ")[2],
+            class_=noun if totals[noun] else None,
+        )
+        for noun in ("turn", *_COUNTED)
     ]
     figures.append(element("div", element("b", size_text(totals["byte"])), "sent"))
     return element(
@@ -137,9 +135,7 @@ def _turn(chapter: Chapter, counts: Counter[str]) -> Markup:
         cells = element("b", beat.verb), element("bdi", beat.text), element("time", f"{beat.at:%H:%M:%S}")
         rows.append(element("li", cells, class_=beat.kind))
     chips = (
-        element("span", count_text(counts[noun], noun), class_=noun)
-        for noun in ("change", "command", "question", "refusal")
-        if counts[noun]
+        element("span", count_text(counts[noun], noun), class_=noun) for noun in _COUNTED if counts[noun]
     )
     summary = element(
         "summary",
