@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from obsigen.core.undo.record import Entry
-from obsigen.core.undo.state import State, same_content
 from obsigen.core.undo.steps import Plan, Reason, Step, Way
 from obsigen.core.undo.tree import Tree, parent_of
 
@@ -75,27 +74,6 @@ def _require_empty_directories(plan: Plan, tree: Tree) -> None:
         else:
             del plan.steps[path]
             plan.kept.append(path)
-
-
-def join_hard_links(plan: Plan) -> None:
-    """Names that were one file become one again: the first is restored, and the rest are linked to it."""
-    groups: dict[tuple[int, ...], list[tuple[str, State]]] = {}
-    targets = [*plan.anchors.items(), *((path, step.target) for path, step in sorted(plan.steps.items()))]
-    for path, target in targets:
-        if target.is_hard_linked:
-            groups.setdefault(target.version, []).append((path, target))
-    for (leader, target), *others in groups.values():
-        step = plan.steps.get(leader)
-        has_names_outside = step and step.found.identity == target.identity and step.found.links > 1
-        if step and step.way is Way.WRITE and has_names_outside and target.links > 1 + len(others):
-            step.way = Way.WRITE_IN_PLACE
-        for path, other in others:
-            if (
-                (step := plan.steps.get(path))
-                and step.way is not Way.MOVE_BACK
-                and same_content(other, target)
-            ):
-                step.way, step.source = Way.RELINK, leader
 
 
 def tangled_moves(plan: Plan) -> list[str]:

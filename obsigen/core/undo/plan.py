@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from obsigen.core.undo.fitting import fit_together, join_hard_links
+from obsigen.core.undo.fitting import fit_together
+from obsigen.core.undo.hard_links import regroup
 from obsigen.core.undo.record import Entry
 from obsigen.core.undo.settling import with_content
 from obsigen.core.undo.state import ABSENT, UNKNOWN, State, same_content, same_state, same_work
@@ -40,7 +41,7 @@ class Planner:
         if wary_of_gaps and not self._force:
             self._spare_remains()
         fit_together(self._plan, self._entries, self._tree, force=self._force)
-        join_hard_links(self._plan)
+        regroup(self._plan, self._entries)
         return self._plan
 
     def _look(self, path: str, *expected: State) -> State:
@@ -65,7 +66,7 @@ class Planner:
         elif before.is_hard_linked or after.is_hard_linked:
             now = self._look(path, before)
             if same_state(now, before):
-                self._plan.anchors[path] = before
+                self._plan.anchors[path] = Step(Way.ADJUST, now, before)
 
     def _reverse(self, path: str, entry: Entry) -> None:
         after = entry.after or UNKNOWN
@@ -77,9 +78,9 @@ class Planner:
             self._plan.left[path] = Reason.CHANGED_DURING
         if now.kind == target.kind == "directory":
             self._reverse_directory(path, now, after, target)
-        elif same_state(now, target) and not _joined_by_the_turn(now, after, target):
+        elif same_state(now, target):
             if now.is_hard_linked or target.is_hard_linked:
-                self._plan.anchors[path] = target
+                self._plan.anchors[path] = Step(Way.ADJUST, now, target)
         elif target.kind == "unknown":
             if now.exists:
                 self._plan.leave(path, Reason.NO_COPY)
@@ -139,8 +140,3 @@ class Planner:
             destroys = step.way is Way.REMOVE or step.found.identity in lost
             if step.found.kind == "file" and destroys and path not in sources:
                 self._plan.leave(path, Reason.MAY_HOLD_LOST)
-
-
-def _joined_by_the_turn(now: State, after: State, target: State) -> bool:
-    """A file that was replaced by a hard link to its twin looks unchanged."""
-    return now.is_hard_linked and now.identity == after.identity != target.identity

@@ -55,9 +55,10 @@ class Plan:
     """Paths left alone, and why."""
     kept: list[str] = field(default_factory=list)
     """Created directories that stay for the sake of what they hold."""
-    anchors: dict[str, State] = field(default_factory=dict)
-    """Hard-linked files that are already right, and that other names may have to join."""
+    anchors: dict[str, Step] = field(default_factory=dict)
+    """Hard-linked files that need no step, unless they are joined to the wrong names."""
 
     def leave(self, path: str, reason: str) -> None:
         self.steps.pop(path, None)
+        self.anchors.pop(path, None)
         self.left[path] = reason

@@ -1,0 +1,138 @@
+"""What undo costs over a real `stdio` Runtime, beside a shadow git repository.
+
+python -m benchmarks.undo [--quick]
+"""
+
+import argparse
+import itertools
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from tests.support.device import Device, run_cli
+from tests.support.undo import WAYS
+
+Row = tuple[str, str]
+GIT_SETTINGS = ("gc.auto=0", "user.name=staff", "user.email=staff@example.com")
+
+
+def fill(folder: Path, count: int) -> Path:
+    """1 KiB files, 100 a directory."""
+    for number in range(count):
+        if number % 100 == 0:
+            (folder / str(number // 100)).mkdir(parents=True)
+        (folder / str(number // 100) / str(number)).write_bytes(os.urandom(1024))
+    return folder
+
+
+def timed(action: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    action()
+    return (time.perf_counter() - start) * 1000
+
+
+def medians(rounds: int, *actions: Callable[[], float]) -> list[float]:
+    """Interleaved, so that a busy moment weighs on all alike."""
+    samples = [[action() for action in actions] for _ in range(rounds)]
+    return [statistics.median(column) for column in zip(*samples, strict=True)]
+
+
+def whole_turn(device: Device, folder: Path, line: str) -> float:
+    """The time of a command that is the first of its turn."""
+    results = []
+    took = timed(lambda: results.append(device.run(line, folder=folder.name)))
+    assert results[0]["exit_code"] == 0, results
+    assert device.call("end_turn")["changes"]
+    return took
+
+
+def shadow_git(folder: Path) -> Callable[[], float]:
+    repository = f"{folder}.git"
+    subprocess.run(["git", "init", "-q", "--bare", repository], check=True)
+    git = ["git", f"--git-dir={repository}", f"--work-tree={folder}"]
+    git += [word for setting in GIT_SETTINGS for word in ("-c", setting)]
+
+    def checkpoint() -> None:
+        for words in (["add", "-A"], ["commit", "-qm", "checkpoint"]):
+            subprocess.run([*git, *words], check=True, cwd=folder)
+
+    def change_and_checkpoint() -> float:
+        (folder / "0/0").write_bytes(os.urandom(1024))
+        return timed(checkpoint)
+
+    return change_and_checkpoint
+
+
+def one_file(scratch: Path, large_count: int, rounds: int) -> Iterator[Row]:
+    small, large = fill(scratch / "small", 100), fill(scratch / "large", large_count)
+    for folder in (small, large):
+        run_cli("share", folder, "--ask", "outside")
+    yield "copies made by sharing", str(len(list(scratch.glob("own/state/undo/copies/*/*"))))
+    line = "echo more >> 0/0"
+    sizes = f"100 / {large_count:,} files"
+    with Device() as device:
+        times = medians(
+            rounds, lambda: whole_turn(device, small, line), lambda: whole_turn(device, large, line)
+        )
+        yield f"a command changes one file, {sizes}", compared(*times)
+
+        def write() -> float:
+            content = os.urandom(2048).hex()
+            took = timed(lambda: device.call("write_file", path="small/written", content=content))
+            device.call("end_turn")
+            return took
+
+        yield "a 4 KiB `write_file` with its copy, first of its turn", f"{medians(rounds, write)[0]:.1f} ms"
+    checkpoints = shadow_git(small), shadow_git(large)
+    yield f"shadow git, first checkpoint, {sizes}", compared(*medians(1, *checkpoints))
+    yield f"shadow git, one file changed, {sizes}", compared(*medians(min(rounds, 5), *checkpoints))
+    with Device(WAYS["snapshot"]) as device:
+        yield "snapshot instead of watcher, first command", f"{whole_turn(device, large, line):,.0f} ms"
+        (later,) = medians(3, lambda: whole_turn(device, large, line))
+        yield "snapshot instead of watcher, later commands", f"{later:,.0f} ms"
+    for folder in (small, large):
+        run_cli("unshare", folder)
+
+
+def unpacking(scratch: Path, count: int, rounds: int) -> Iterator[Row]:
+    folder = scratch / "unpacked"
+    folder.mkdir()
+    subprocess.run(["tar", "cf", folder / "all.tar", "-C", fill(scratch / "packed", count), "."], check=True)
+    run_cli("share", folder, "--ask", "outside")
+    lines = (f"mkdir {number} && tar xf all.tar -C {number}" for number in itertools.count())
+    with Device() as device:
+        times = medians(
+            rounds,
+            lambda: timed(lambda: subprocess.run(next(lines), shell=True, cwd=folder, check=True)),
+            lambda: whole_turn(device, folder, next(lines)),
+        )
+    yield f"`tar x` of {count:,} files, unfenced / fenced with undo", compared(*times)
+    yield "`undo` of that, start-up included", f"{timed(lambda: run_cli('undo')):,.0f} ms"
+
+
+def compared(one: float, other: float) -> str:
+    return f"{one:,.1f} / {other:,.1f} ms ({other / one:.2f}x)"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="small folders and few rounds")
+    quick = parser.parse_args().quick
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as directory:
+        home = Path(directory).resolve()
+        os.environ.update(HOME=str(home), OBSIGEN_HOME=str(home / "own"))
+        os.environ.pop("DBUS_SESSION_BUS_ADDRESS", None)  # keeps the key out of the real keychain
+        print("| measure | median |\n|---|---|")
+        for measure, result in itertools.chain(
+            one_file(home, 2_000 if quick else 100_000, 5 if quick else 21),
+            unpacking(home, 1_000 if quick else 5_000, 3 if quick else 5),
+        ):
+            print(f"| {measure} | {result} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,34 @@
+import pytest
+
+from tests.support.device import Device
+from tests.support.undo import WAYS
+
+
+@pytest.fixture
+def shared(folder):
+    """`folder`, shared as S without starting a process for it."""
+    from obsigen.core.folders.share import Share
+    from obsigen.core.settings import editing_settings
+
+    share = Share(name="S", path=str(folder), ask="outside")
+    with editing_settings() as settings:
+        settings.shares = (share,)
+    return share
+
+
+@pytest.fixture(params=WAYS)
+def way(request):
+    return request.param
+
+
+@pytest.fixture
+def either(shared, way):
+    """A Runtime for each way of seeing what a command changes."""
+    with Device(WAYS[way]) as running:
+        yield running
+
+
+@pytest.fixture
+def device(shared):
+    with Device() as running:
+        yield running
