@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from tests.consent.asking import code, start
 from tests.support.device import Device
 from tests.support.observing import tree, wait_until
 
@@ -22,14 +23,6 @@ from tests.support.desktop import LEFT, MIDDLE, Desktop
 def device(desktop, victim):
     with desktop.device() as running:
         yield running
-
-
-def start(device, line="rm a.txt", **arguments):
-    return device.start("run_command", folder="S", command=line, **arguments)
-
-
-def code(device, started):
-    return device.finish(started)["error"]["code"]
 
 
 def test_the_dialog_reads_as_documented_and_run_runs(desktop, home, cli, tmp_path):

@@ -6,6 +6,7 @@ import tty
 import pytest
 
 from obsigen.runtime.dialogs.queue import MAX_UNWANTED
+from tests.consent.asking import code, start
 from tests.support.observing import wait_until
 
 
@@ -13,14 +14,6 @@ from tests.support.observing import wait_until
 def device(terminal, victim):
     with terminal.device() as running:
         yield running
-
-
-def start(device, line="rm a.txt", **arguments):
-    return device.start("run_command", folder="S", command=line, **arguments)
-
-
-def code(device, started):
-    return device.finish(started)["error"]["code"]
 
 
 def test_only_run_runs(terminal, device, victim, folder):

@@ -24,7 +24,7 @@ from tests.support.device import Device
 from tests.support.observing import wait_until
 
 LEFT, MIDDLE, RIGHT = "1", "2", "3"
-SCREEN = (760, 300)
+SCREEN = (620, 270)
 # No service directories: nothing else may be started on this bus.
 _BUS = """<busconfig><type>session</type><listen>unix:path={socket}</listen>
 <policy context="default"><allow send_destination="*" eavesdrop="true"/><allow eavesdrop="true"/>
@@ -33,7 +33,7 @@ _DUNST = """[global]
 font = DejaVu Sans 12
 width = 560
 origin = top-center
-offset = 0x60
+offset = 0x24
 padding = 14
 horizontal_padding = 16
 frame_width = 2
@@ -41,7 +41,7 @@ frame_color = "#3b6ea5"
 markup = full
 format = "<b>%s</b>\\n%b"
 show_indicators = no
-dmenu = dmenu -fn "DejaVu Sans-12"
+dmenu = dmenu -b -l 3 -fn "DejaVu Sans-12"
 mouse_left_click = close_current
 mouse_middle_click = do_action
 mouse_right_click = context
@@ -128,7 +128,7 @@ class Desktop:
 
     def click(self, mouse_button):
         wait_until(lambda: self._has_window("Dunst"))
-        self._tool("xdotool", "mousemove", str(SCREEN[0] // 2), "80", "click", mouse_button)
+        self._tool("xdotool", "mousemove", str(SCREEN[0] // 2), "50", "click", mouse_button)
 
     def press(self, button):
         """dunst offers a notification's buttons in a menu."""

@@ -108,9 +108,9 @@ class _ScriptReader:
             raise NotUnderstoodError
 
     def _group(self, node: "Node", children: Sequence["Node"], depth: int) -> None:
-        values = node.children_by_field_name("value")
+        values = {value.id for value in node.children_by_field_name("value")}
         for child in children:
-            if child in values:
+            if child.id in values:
                 self._word(child, depth)
             elif child.type == "variable_name":
                 self.script.assigned.append(self._text(child))
@@ -123,7 +123,7 @@ class _ScriptReader:
             if after.type in _REDIRECTS:
                 self._check_same_command(before, after)
             elif on_one_line and before.is_named and after.is_named:
-                if after.type != "comment" and after not in values:
+                if after.type != "comment" and after.id not in values:
                     raise NotUnderstoodError
             elif on_one_line and before.type == "command" and after.type in {*_KEYWORDS, "}"}:
                 raise NotUnderstoodError
