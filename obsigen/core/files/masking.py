@@ -23,7 +23,7 @@ class Masked:
         return Counter(token.marker for token in self.tokens)
 
     def occurrences(self, old: str, *, overlapping: bool) -> Iterator[tuple[int, int]]:
-        """Where `old` is in the shown text, and in the real one. A match takes a marker whole or not at all."""
+        """Where `old` is in the shown text and in the real one. A match never takes part of a marker."""
         spans = []
         longer_by = 0
         for token in self.tokens:

@@ -9,20 +9,21 @@ import subprocess
 from collections.abc import Sequence
 
 from obsigen.core.cancel import Cancel
+from obsigen.core.fence.programs import trusted_program
 from obsigen.core.files.limits import PAGE_SECONDS
 from obsigen.core.files.patterns import Pattern
 from obsigen.core.files.redaction import token_patterns
 from obsigen.core.folders.resolver import locate
 from obsigen.core.folders.share import Share
 
-_PLACES = ("/usr/bin/rg", "/usr/local/bin/rg", "/opt/homebrew/bin/rg", "/run/current-system/sw/bin/rg")
+_HOMEBREW = "/opt/homebrew/bin/rg"
 _OPTIONS = ("--no-config", "--files-with-matches", "--text", "--encoding=none", "--mmap")
 _NEEDS_DECODING = r"(?-u:[\x80-\xFF\r])"
 
 
 def find_ripgrep(shares: Sequence[Share]) -> str | None:
     """Never from PATH, and never one that a turn could have written."""
-    for place in _PLACES:
+    for place in filter(None, (trusted_program("rg"), _HOMEBREW)):
         real = os.path.realpath(place)
         if os.access(real, os.X_OK) and not locate(real, shares) and not locate(place, shares):
             return real

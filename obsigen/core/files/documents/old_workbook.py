@@ -4,7 +4,7 @@ import io
 from collections.abc import Iterator
 from typing import Any
 
-import xlrd  # type: ignore[import-untyped]
+import xlrd
 
 from obsigen.core.files.documents.cell_formats import cell_text
 from obsigen.core.files.documents.package import ENCRYPTED, Unreadable, sheet_lines

@@ -28,7 +28,7 @@ def check_code(language: str, text: str) -> Fault | None:
         root = max(root, parse(language, older), key=_sound_lines)
     if root.has_error and _OTHER_DIALECT.search(text[:2000]):
         raise NotCheckable
-    return fault_in(root)
+    return fault_in(root) or (_unpaired_tag(root) if language in ("javascript", "tsx") else None)
 
 
 def parse(language: str, text: str) -> Node:
@@ -49,6 +49,23 @@ def fault_in(node: Node) -> Fault | None:
         rest = (node.text or b"")[inner.start_byte - node.start_byte :]
         return Fault(inner.start_point[0] + 1, _near(rest))
     return Fault(node.start_point[0] + 1, _near(node.text or b""))
+
+
+def _unpaired_tag(root: Node) -> Fault | None:
+    """The grammar lets any closing tag end a JSX element."""
+    for found in re.finditer(b"</", root.text or b""):
+        start = root.start_byte + found.start()
+        closing = root.named_descendant_for_byte_range(start, start + 2)
+        if closing and closing.type == "jsx_closing_element" and closing.parent:
+            opened, closed = _tag_name(closing.parent.children[0]), _tag_name(closing)
+            if opened != closed:
+                return Fault(closing.start_point[0] + 1, f"</{closed}> does not close <{opened}>")
+    return None
+
+
+def _tag_name(tag: Node) -> str:
+    name = tag.child_by_field_name("name")
+    return (name.text or b"").decode("utf-8", "replace") if name else ""
 
 
 def _near(code: bytes) -> str:

@@ -32,7 +32,7 @@ def check_html(text: str) -> Fault | None:
 
 
 class _Pairing(HTMLParser):
-    CDATA_CONTENT_ELEMENTS = ("script", "style", "textarea", "title", "xmp")  # type: ignore[assignment, misc]
+    CDATA_CONTENT_ELEMENTS = ("script", "style", "textarea", "title", "xmp")  # type: ignore[misc]
 
     def __init__(self) -> None:
         super().__init__()

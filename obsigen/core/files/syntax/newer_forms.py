@@ -1,4 +1,7 @@
-"""Valid code that the grammars do not know yet, and an older way to say each."""
+"""Valid code that the grammars do not know, and an older way to say each.
+
+The older form need only parse alike; it is never run or saved.
+"""
 
 import re
 
@@ -6,16 +9,45 @@ _SCRIPT = [
     (r"\b(?:with|assert)\s*\{\s*[\"']?(?:type|resolution-mode)[\"']?\s*:[^{}]*\}", ""),
     (r"\bimport (?:defer|source) (?=\*|\w+ from)", "import "),
     (r"\b(?:await )?using (?=\w+\s*(?:=|:|of\b))", "const "),
+    (r"\b(?:static |override )*accessor (?=[#\w])", ""),
+    (r"(?m)^([ \t]+(?:static )?#[\w$]+)$", r"\1;"),  # a class field with no semicolon
+    (r"\}(?=\n\s*\[\.\.\.)", "};"),  # a statement that starts with an array
+    (r"(?<!&)&(?![&=])(?<=[\w ]&)(?=\w|\s)", "|"),  # a bare & in JSX text or an attribute
+    (r"([{,]\s*)[\w$]+ as [\w$]+(?=\s*[,}])", r"\1name"),  # a reserved word, imported or exported
 ]
 _TYPESCRIPT = [
     (r"\bexport type \*", "export *"),
-    (r"(?<=[<,])(\s*)(?:in |out )+(?=[A-Z_])", r"\1"),
-    (r"(?<!await )\bimport\(\s*[\"'][^\"'\n]*[\"'][^()]*\)(?=\.)", "Imported"),
+    (r"\bexport default (?:async )?function\s*(?=[(<])", "export default function name"),
+    (r"(?m)([<,]\s*|^[ \t]*)(?:in |out )+(?=[A-Z_])", r"\1"),
+    (r"\bimport\(\s*[\"'][^\"'\n]*[\"'][^()]*\)", "Imported"),
+    (r"(?m)^([ \t]*)global \{", r"\1namespace Global {"),
+    (r"(?m)^([ \t]+(?:readonly )?)(?:abstract|accessor)(?=\??:)", r"\1name"),
+    (
+        r"(?m)(?<=[\w>\])'\"}])\n(?=(?:[ \t]*/\*(?:[^*]|\*(?!/))*+\*/\n)?"
+        r"[ \t]*<\s*(?:const )?[A-Z]\w*(?:[,>]| extends| =|$))",
+        ";\n",
+    ),  # an overload
+    (r"(?m)([\[,]\s*(?:\.\.\.)?)(?:any|boolean|number|object|string|symbol|unknown)(?=\??:)", r"\1name"),
+    (r"(?<=\w)<[\w\s,.\[\]|]+>(?=`)", ""),  # type arguments on a tagged template
+]
+_PHP = [
+    (r"\|>", "|"),
+    (r"\(void\)", ""),
+    (r"\b(public|protected|private)\(set\)", r"\1"),
+    (r"\bclone\s*\(", "cloned("),
+    (r"\bfinal (?=(?:public|protected|private) (?!function|const|static))", ""),
+]
+_LUA = [
+    (r"\bglobal\s*(?:<\w+>\s*)?\*", ""),
+    (r"(?m)^([ \t]*)global (?=[\w<])", r"\1local "),
+    (r"\.\.\.\s*\w+(?=\s*\))", "..."),
 ]
 _FORMS = {
     "javascript": _SCRIPT,
     "typescript": _SCRIPT + _TYPESCRIPT,
     "tsx": _SCRIPT + _TYPESCRIPT,
+    "php": _PHP,
+    "lua": _LUA,
 }
 
 

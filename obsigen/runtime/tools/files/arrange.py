@@ -11,7 +11,7 @@ from obsigen.core.files.opening import existing, status_of
 from obsigen.core.files.saving import directories_made, missing_directories, taking_turns
 from obsigen.core.files.trees import below, carry, contents, remove, rename, require_removable
 from obsigen.core.folders.paths import SharedPath, is_within
-from obsigen.core.folders.rules import autorun_by
+from obsigen.core.folders.rules import Rule, autorun_by
 from obsigen.runtime.tools.call import Action, Call
 from obsigen.runtime.tools.files.fields import PathText
 from obsigen.runtime.tools.tool import Arguments, Result, Tool
@@ -53,7 +53,7 @@ def move_path(call: Call, arguments: MoveArguments) -> PathResult:
         if status_of(new):
             raise Refusal(
                 Code.EXISTS,
-                f"{new.shown} exists, and a move never overwrites. Give the full new path, or delete it first.",
+                f"{new.shown} exists, and a move never overwrites. Delete it first, or use a new name.",
             )
         if is_within(new.seen, old.seen):
             raise Refusal(Code.INVALID, f"{old.shown} can't be moved into itself. Choose another place.")
@@ -107,7 +107,7 @@ def _cleared(
     consented = {rule for top in tops if (rule := autorun_by(top))}
     while True:
         with taking_turns(*tops):
-            autorun = {}
+            autorun: dict[Rule, SharedPath] = {}
             for path in _judged(call, action, tops, affected):
                 if (rule := autorun_by(path)) and rule not in consented:
                     autorun.setdefault(rule, path)

@@ -21,6 +21,8 @@ from obsigen.runtime.tools.call import Call
 from obsigen.runtime.tools.files.fields import Note, note_of
 from obsigen.runtime.tools.tool import Result
 
+_UNREAD_CHANGES = object()
+
 
 class SavedResult(Result):
     path: str
@@ -86,9 +88,8 @@ class Save:
         sha256 = self._digest.hexdigest()
         for path in paths:
             self.call.written(path, self._size, sha256)
-            if seen:
-                hashed = self._size <= HASHED_BYTES
-                self.call.seen[path.absolute] = sha256 if hashed else version_of(existing(path))
+            fingerprint = sha256 if self._size <= HASHED_BYTES else version_of(existing(path))
+            self.call.seen[path.absolute] = fingerprint if seen else _UNREAD_CHANGES
 
     def _syntax(self) -> Syntax | None:
         language = language_of(self.path, self._start[:200].decode("latin-1"))
@@ -104,4 +105,6 @@ class Save:
 def changed_outside(call: Call, file: OpenFile) -> bool:
     """Whether someone else changed the file after this turn last read or wrote it."""
     seen = call.seen.get(file.path.absolute)
-    return seen is not None and seen != file.fingerprint and not call.journal.left_as_is(file.path)
+    if seen is None or seen == file.fingerprint:
+        return False
+    return seen is _UNREAD_CHANGES or not call.journal.left_as_is(file.path)

@@ -74,7 +74,7 @@ SEARCH_TEXT = Tool(
     title="Search inside files",
     description=(
         "Find the lines that hold a text or match a regular expression, in one file or in all the files "
-        "under a folder. It looks in text of any encoding and in spreadsheets, Word, PowerPoint, OpenDocument "
+        "under a folder. It reads text of any encoding, spreadsheets, Word, PowerPoint, OpenDocument "
         "and PDF files; `line` works as `offset` in read_file. Binary files, links, secret files and what "
         ".gitignore ignores are left out. Documents are slow to open the first time, so narrow a large "
         "search with `glob`. When `truncated` is true, go on with `next_cursor`."
