@@ -54,7 +54,8 @@ if sys.platform == "linux":
         "ln -s $PWD/tree $TMPDIR/way-in; echo x > $TMPDIR/way-in/deep/../deep/leaf",
         f"{PYTHON} \"import ctypes; assert not ctypes.CDLL(None).renameat2(-100, b'tree', -100, b'f', 2)\"",
         (
-            f"{PYTHON} \"import os; d = os.open('.', os.O_RDONLY); f = os.open('.', os.O_TMPFILE | os.O_WRONLY);"
+            f"{PYTHON} \"import os; d = os.open('.', os.O_RDONLY);"
+            " f = os.open('.', os.O_TMPFILE | os.O_WRONLY);"
             " os.link(f'/proc/self/fd/{f}', 'named', dst_dir_fd=d)\""
         ),
     ]

@@ -25,7 +25,7 @@ def test_any_turns_are_undone_exactly_and_the_users_work_is_never_lost(shared, f
             try:
                 turns_with_changes += play_and_undo(player, device)
             except AssertionError as failure:
-                failure.add_note(f"seed {seed}\n{pformat(player.played, width=200)}")
+                failure.add_note(f"seed {seed}\n{pformat(player.played, width=400)}")
                 raise
             subprocess.run(["chmod", "-R", "u+rwx", player.root], check=True)
             subprocess.run(["rm", "-rf", player.root], check=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from obsigen.core.folders.paths import SharedPath
-from obsigen.core.folders.rules import autorun_by
+from obsigen.core.folders.rules import autorun_by, protected_by
 from obsigen.core.undo.record import TurnRecord
 from obsigen.core.undo.state import State, differs, same_content, same_state
 from obsigen.core.undo.tree import parent_of
@@ -24,7 +24,7 @@ class Change:
 
     @property
     def autorun(self) -> bool:
-        return autorun_by(self.path) is not None
+        return bool(autorun_by(self.path) or protected_by(self.path))
 
 
 def path_changes(record: TurnRecord) -> list[Change]:

@@ -26,7 +26,7 @@ from obsigen.core.undo.state import ABSENT
 
 VERSION = 1
 _LOCK_WAIT_S = 30.0
-_ABOUT_PATHS = (b'["before"', b'["after"', b'["again"', b'["copied"', b'["step"')
+_ABOUT_PATHS = (b'["before"', b'["after"', b'["earlier"', b'["again"', b'["copied"', b'["step"')
 
 
 def manifest_path(turn_id: str) -> Path:
@@ -43,7 +43,7 @@ def read_manifest(path: Path, *, brief: bool = False) -> TurnRecord:
             for row in decode_rows(path, file, _ABOUT_PATHS if brief else ()):
                 if row[0] == "turn":
                     check_version(path, row[1], VERSION)
-                has_states = row[0] in ("before", "after", "step")
+                has_states = row[0] in ("before", "after", "earlier", "step")
                 record.apply((*row[:2], *map(read_state, row[2:])) if has_states else row)
     except OSError as error:
         raise Problem(f"Can't read {path}: {error.strerror}. Check its owner and permissions.") from error

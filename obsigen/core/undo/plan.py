@@ -63,9 +63,9 @@ class Planner:
                 self._plan.steps[path] = Step(
                     Way.ADJUST, now, now._replace(mtime_ns=before.mtime_ns, mode=mode)
                 )
-        elif before.is_hard_linked or after.is_hard_linked:
-            now = self._look(path, before)
-            if same_state(now, before):
+        elif before.kind == "file":
+            now = self._tree.observe(path)
+            if same_state(now, before) and (now.is_hard_linked or before.is_hard_linked):
                 self._plan.anchors[path] = Step(Way.ADJUST, now, before)
 
     def _reverse(self, path: str, entry: Entry) -> None:

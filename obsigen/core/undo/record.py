@@ -73,6 +73,8 @@ class TurnRecord:
                 self._note_before(path, state)
             case "after", path, state:
                 self.entries[path].after = state
+            case "earlier", path, before, *first:
+                self.entries[path].before, self.entries[path].first = before, first[0] if first else None
             case "again", path:
                 self.entries[path].after = None
             case "copied", path, sha256, version:
@@ -97,8 +99,10 @@ class TurnRecord:
                 self.id, self.name, self.started_ns, self.changed_ns = turn_id, name, time_ns, time_ns
             case "label", label:
                 self.label = label
-            case "share", name, path, backing, hide:
-                share = Share.model_construct(name=name, path=path, backing=backing, hide=tuple(hide))
+            case "share", name, path, backing, hide, protect:
+                share = Share.model_construct(
+                    name=name, path=path, backing=backing, hide=tuple(hide), protect=tuple(protect)
+                )
                 self.shares[share.root] = share
             case "changing", time_ns:
                 self.changed_ns, self.status, self.ended, self.conflicts = time_ns, "done", False, 0

@@ -42,6 +42,10 @@ def refusing_uncopied() -> Iterator[None]:
         ) from error
 
 
+def _share_row(share: Share) -> Row:
+    return "share", share.name, share.path, share.backing, share.hide, share.protect
+
+
 class Recorder:
     """Use it under `lock`."""
 
@@ -62,8 +66,8 @@ class Recorder:
     def add_shares(self, shares: Iterable[Share]) -> None:
         for share in shares:
             known = self.record.shares.get(share.root)
-            if known is None or (known.name, known.hide) != (share.name, share.hide):
-                self.manifest.add([("share", share.name, share.path, share.backing, share.hide)])
+            if known is None or _share_row(known) != _share_row(share):
+                self.manifest.add([_share_row(share)])
 
     def announce(self) -> None:
         """Turns are undone in the order of their last changes."""

@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -17,7 +18,7 @@ from obsigen.core.undo.record import Entry, TurnRecord
 from obsigen.core.undo.restore import Restorer
 from obsigen.core.undo.rows import Row
 from obsigen.core.undo.sealing import BrokenSeal
-from obsigen.core.undo.state import State, differs
+from obsigen.core.undo.state import UNKNOWN, State, differs, same_work
 from obsigen.core.undo.steps import Plan, Progress, Step, Way
 from obsigen.core.undo.tree import Tree
 from obsigen.core.visible import visible
@@ -151,24 +152,21 @@ class Reversal:
         moving = {step.source: step.target for step in plan.steps.values() if step.way is Way.MOVE_BACK}
         for done, (path, step) in enumerate(sorted(plan.steps.items())):
             self._progress(done, len(plan.steps))
-            if (
-                path in earlier
-                and not step.forced
-                and (self._resuming or not differs(step.found, step.target))
-            ):
-                continue
-            found = step.found._replace(sha256=None)
-            if path in moving:
+            # Redo goes back to how the first pass of this undo found the path.
+            first_pass = earlier.get(path)
+            if first_pass and (not step.forced or same_work(step.found, first_pass.after or UNKNOWN)):
+                found = first_pass.before
+            elif path in moving:
                 # Redo knows a file that was only moved by its having one version on both sides.
-                found = found._replace(device=moving[path].device, inode=moving[path].inode)
-            elif found.kind == "file":
-                found = self._with_copy(tree, path, step)
-            if path in earlier and not step.forced:
-                found = earlier[path].before
+                found = step.found._replace(device=moving[path].device, inode=moving[path].inode, sha256=None)
+            else:
+                found = self._with_copy(tree, path, step) if step.found.kind == "file" else step.found
             rows.append(("step", path, found, step.target))
-        for path in sorted(plan.anchors.keys() - earlier.keys()):
-            state = tree.observe(path)
-            rows.append(("step", path, state, state))
+        if any(step.found.is_hard_linked or step.target.is_hard_linked for step in plan.steps.values()):
+            for path in sorted(self._entries().keys() - plan.steps.keys() - earlier.keys()):
+                with suppress(OSError):
+                    if (state := tree.observe(path)).kind == "file":
+                        rows.append(("step", path, state, state))
         return rows
 
     def _with_copy(self, tree: Tree, path: str, step: Step) -> State:

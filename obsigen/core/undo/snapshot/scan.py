@@ -85,6 +85,12 @@ def compare(tree: Tree, root: str, before: Listing) -> dict[str, tuple[State, St
     return changes
 
 
+def state_in(listing: Listing, path: str) -> State:
+    if known := listing.get(path):
+        return known.state
+    return ABSENT if _was_listed(listing, path) else UNKNOWN
+
+
 def _was_listed(listing: Listing, path: str) -> bool:
     """Whether the listing would hold the path if it had existed."""
     while path := parent_of(path):
@@ -95,7 +101,7 @@ def _was_listed(listing: Listing, path: str) -> bool:
 
 def _add_other_names(changes: dict[str, tuple[State, State]], before: Listing, now: Listing) -> None:
     """Undo joins a hard-linked file to its other names again, so it must know them."""
-    linked = {old.identity for old, _ in changes.values() if old.is_hard_linked}
+    linked = {state.identity for states in changes.values() for state in states if state.is_hard_linked}
     for path, (old, _) in before.items() if linked else ():
         if old.identity in linked and path not in changes and path in now:
             changes[path] = old, now[path].state._replace(sha256=old.sha256)

@@ -2,8 +2,10 @@
 
 import os
 import threading
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from obsigen.core.folders.paths import SharedPath, is_within
 from obsigen.core.folders.rules import hidden_by
@@ -65,7 +67,8 @@ class SnapshotWatch:
         self._finished = threading.Event()
         self._taken: dict[str, tuple[str, Listing]] = {}
         with recorder.lock:
-            self._afters = {path: entry.after for path, entry in recorder.record.entries.items()}
+            self._started_ns = time.monotonic_ns()
+            self._at_start = {path: replace(entry) for path, entry in recorder.record.entries.items()}
         try:
             for share in outermost(shares):
                 self._take(share.root)
@@ -77,6 +80,9 @@ class SnapshotWatch:
 
     def attach(self, stop: Callable[[], None]) -> None:
         """A snapshot needs nothing from the command."""
+
+    def mute(self, muted: bool) -> None:
+        """Nor does it slow the fence's own set-up."""
 
     def _beat(self) -> None:
         while not self._finished.wait(HEARTBEAT_S):
@@ -116,29 +122,50 @@ class SnapshotWatch:
             for token, (root, listing) in self._taken.items():
                 # If this fails, the manifest still names the snapshot, and undo compares it.
                 with suppress(OSError), using_store(), Tree([root]) as tree:
-                    self._record(tree, scanning.compare(tree, root, listing))
+                    changes = scanning.compare(tree, root, listing)
+                    self._backdate(root, listing)
+                    self._record(tree, changes)
                     self._recorder.manifest.add([("compared", token)])
             self._taken.clear()
+
+    def _backdate(self, root: str, listing: Listing) -> None:
+        """Tools and later commands of the turn may have taken this command's work for a before state."""
+        recorder = self._recorder
+        seen_since = recorder.ledger.seen_since
+        rows: list[Row] = []
+        for path, entry in recorder.record.entries.items():
+            earlier = self._at_start.get(path)
+            is_earliest = earlier or seen_since.get(path, self._started_ns) >= self._started_ns
+            if entry == earlier or not is_earliest or not is_within(path, root):
+                continue
+            before = scanning.state_in(listing, path)
+            if before.kind == "unknown" or before.is_unread_file:
+                continue
+            if earlier and (earlier.after is None or same_work(earlier.after, before)):
+                before, first = earlier.before, earlier.first
+            else:
+                first = (earlier.first or earlier.before) if earlier and earlier.changed else None
+            seen_since[path] = self._started_ns
+            rows.append(("earlier", path, before, *([first] if first else [])))
+        recorder.manifest.add(rows)
 
     def _record(self, tree: Tree, changes: dict[str, tuple[State, State]]) -> None:
         recorder = self._recorder
         rows: list[Row] = []
         afters = {}
         for path, (before, after) in sorted(changes.items()):
+            # A masked file is out of the command's reach, so a change to it is the user's.
+            is_users = before.is_unread_file and after.kind == "file" and self._is_masked(path)
+            if is_users or path in recorder.ledger.pending:
+                continue
             if before.is_unread_file:
-                if after.kind == "file" and self._is_masked(path):
-                    continue  # out of the command's reach, so the user's doing
                 recorder.ledger.uncopied[before.version] = path
             entry = recorder.record.entries.get(path)
-            if path in recorder.ledger.pending:
-                continue
-            # A tool or another command of this turn may have recorded the path since the snapshot.
-            known = (
-                entry
-                and entry.after
-                and (entry.after is not self._afters.get(path) or same_work(entry.after, before))
+            is_known = entry and (
+                entry != self._at_start.get(path) or same_work(entry.after or before, before)
             )
-            rows.append(("again", path) if known else ("before", path, before))
+            rows.append(("again", path) if is_known else ("before", path, before))
+            recorder.ledger.seen_since.setdefault(path, self._started_ns)
             afters[path] = after
         if rows:
             recorder.announce()

@@ -10,8 +10,6 @@ from obsigen.core.folders.share import Share
 from obsigen.core.undo.watcher.kernel import AT_FDCWD, look_without_links
 
 _MAX_LINKS = 40
-# Where bubblewrap builds the fence, before the command starts.
-_UNDER_CONSTRUCTION = ("/newroot/", "/oldroot/")
 _OWN_PROC = ("/proc/self", "/proc/thread-self")
 _PROC_LINK = re.compile(r"/proc/(?:self|thread-self)/(cwd|root|fd/\d+)")
 
@@ -46,7 +44,7 @@ class View:
         if "/./" in seen:
             seen = seen.replace("/./", "/")
         path = self._stored_at(seen)
-        if path is None and (seen[:1] != "/" or seen == "/dev/null" or seen.startswith(_UNDER_CONSTRUCTION)):
+        if path is None and (seen[:1] != "/" or seen == "/dev/null"):
             return None
         if path and "//" not in seen and "/../" not in seen and not seen.endswith(("/", "/.", "/..")):
             # Most paths hold no link, and one call shows it.

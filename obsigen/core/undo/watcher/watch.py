@@ -37,6 +37,7 @@ class CallWatch:
         self._recorder: Recorder | None = None
         self._last_calls: dict[int, tuple[int, Collection[str]]] = {}
         self._listener = -1
+        self._muted = False
         self._attached = threading.Event()
         self._finishing = threading.Lock()
         self._thread: threading.Thread | None = None
@@ -58,6 +59,10 @@ class CallWatch:
             ) from error
         finally:
             self._attached.set()
+
+    def mute(self, muted: bool) -> None:
+        """While the fence sets itself up and no code of the command has run, let every call through."""
+        self._muted = muted
 
     def finish(self) -> None:
         with self._finishing:
@@ -129,7 +134,7 @@ class CallWatch:
             return  # the caller was interrupted or killed
         error = 0
         try:
-            if intent := self._inspector.intent(thread, _CALLS[number], arguments):
+            if not self._muted and (intent := self._inspector.intent(thread, _CALLS[number], arguments)):
                 with self._lock:
                     self._last_calls[thread] = number, self._record(call_id, thread, intent)
                     if len(self._last_calls) > _MAX_THREADS_NOTED:
