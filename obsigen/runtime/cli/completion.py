@@ -18,10 +18,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    say(completion_script(arguments.shell))
+    return 0
+
+
+def completion_script(shell: str) -> str:
     parser = whole_parser()
     _complete_paths(parser)
-    say(shtab.complete(parser, arguments.shell))
-    return 0
+    return shtab.complete(parser, shell)
 
 
 def _complete_paths(parser: argparse.ArgumentParser) -> None:

@@ -1,0 +1,106 @@
+"""Makes one platform's zipapp. The same source and pins give the same bytes."""
+
+import hashlib
+import io
+import subprocess
+import sys
+import tempfile
+import zipfile
+from dataclasses import dataclass
+from email.parser import BytesHeaderParser
+from pathlib import Path
+
+HERE = Path(__file__).parent
+PYTHONS = ("3.11", "3.12", "3.13")
+SHEBANG = b"#!/usr/bin/env python3\n"
+# They record the machine that installed, or are of no use at run time.
+_LEFT_OUT_NAMES = {"RECORD", "INSTALLER", "REQUESTED", "direct_url.json", "uv_cache.json", ".lock"}
+_LEFT_OUT_SUFFIXES = {".pyc", ".pyi", ".c", ".h"}
+
+Files = dict[str, bytes]
+
+
+@dataclass(frozen=True)
+class Platform:
+    name: str
+    reported: str
+    """`sys.platform` and the machine, as the bootstrap reads them."""
+    wheels: str
+    debian: str | None
+
+
+PLATFORMS = (
+    Platform("linux-x86_64", "linux-x86_64", "x86_64-manylinux_2_28", "amd64"),
+    Platform("linux-arm64", "linux-aarch64", "aarch64-manylinux_2_28", "arm64"),
+    Platform("macos-arm64", "darwin-arm64", "aarch64-apple-darwin", None),
+)
+
+
+def uv(*arguments: str | Path) -> None:
+    subprocess.run([sys.executable, "-m", "uv", "--quiet", *arguments], check=True)
+
+
+def libraries(wheel: Path, platform: Platform) -> dict[str, Files]:
+    """The files that every Python shares, under "common", and then each version's own."""
+    installed = {python: _install(wheel, platform, python) for python in PYTHONS}
+    first = installed[PYTHONS[0]]
+    common = {
+        name: data
+        for name, data in first.items()
+        if all(files.get(name) == data for files in installed.values())
+    }
+    own = {
+        python: {name: data for name, data in files.items() if name not in common}
+        for python, files in installed.items()
+    }
+    return {"common": common, **own}
+
+
+def zipapp(parts: dict[str, Files], platform: Platform) -> bytes:
+    # Zips inside the zip: Python reads the whole outer index at every start.
+    files = {f"libraries/{part}.zip": _zipped(parts[part], zipfile.ZIP_DEFLATED) for part in parts}
+    files |= {path.name: path.read_bytes() for path in (HERE / "bootstrap").glob("*.py")}
+    build = hashlib.sha256(b"".join(files[name] for name in sorted(files))).hexdigest()[:16]
+    files["obsigen_build.py"] = (
+        f"BUILD, PLATFORM, PYTHONS = {(build, platform.reported, PYTHONS)!r}\n".encode()
+    )
+    return SHEBANG + _zipped(files, zipfile.ZIP_STORED)
+
+
+def contents(parts: dict[str, Files]) -> str:
+    """Each distribution with its version and licence, then each file with its SHA-256."""
+    files = [(part, name, data) for part in parts for name, data in sorted(parts[part].items())]
+    distributions = {_described(data) for _, name, data in files if name.endswith(".dist-info/METADATA")}
+    hashes = (f"{hashlib.sha256(data).hexdigest()}  {part}/{name}" for part, name, data in files)
+    return "\n".join([*sorted(distributions, key=str.casefold), "", *hashes, ""])
+
+
+def _described(metadata: bytes) -> str:
+    fields = BytesHeaderParser().parsebytes(metadata)
+    classified = [line.rpartition(":: ")[2] for line in fields.get_all("Classifier", []) if "License" in line]
+    licence = fields["License-Expression"] or ", ".join(classified) or str(fields["License"]).splitlines()[0]
+    return f"{fields['Name']} {fields['Version']} ({licence})"
+
+
+def _install(wheel: Path, platform: Platform, python: str) -> Files:
+    with tempfile.TemporaryDirectory() as directory:
+        target = ["--target", directory, "--python-version", python, "--python-platform", platform.wheels]
+        pinned = ["--only-binary", ":all:", "--constraints", str(HERE / "constraints.txt")]
+        uv("pip", "install", "--python", sys.executable, "--link-mode", "copy", *target, *pinned, wheel)
+        paths = (path for path in Path(directory).rglob("*") if path.is_file())
+        named = {path.relative_to(directory).as_posix(): path for path in paths}
+        return {name: path.read_bytes() for name, path in named.items() if _is_shipped(name, path)}
+
+
+def _is_shipped(name: str, path: Path) -> bool:
+    return not (name.startswith("bin/") or path.name in _LEFT_OUT_NAMES or path.suffix in _LEFT_OUT_SUFFIXES)
+
+
+def _zipped(files: Files, compression: int) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name in sorted(files):
+            entry = zipfile.ZipInfo(name)  # dated 1980, whenever it is built
+            entry.create_system, entry.external_attr = 3, 0o100644 << 16
+            archive.writestr(entry, files[name], compression)
+    return buffer.getvalue()
