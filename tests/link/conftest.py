@@ -2,9 +2,10 @@ import json
 
 import pytest
 
+from obsigen.runtime.cli.main import main
 from tests.link.authority import Authority
 from tests.link.scripted_tenant import ScriptedTenant
-from tests.support.linked import linked
+from tests.support.linked import running
 from tests.support.tenant import RunningTenant
 
 
@@ -32,20 +33,26 @@ def secure(authority):
 
 
 @pytest.fixture
-def runtime(scripted, folder, cli):
-    """A `run` that shares S and is connected to the scripted tenant."""
-    cli("share", folder, "--ask", "outside")
-    with linked(scripted) as terminal:
-        yield terminal
+def shared(folder):
+    assert main(["share", str(folder), "--ask", "outside"]) == 0
 
 
 @pytest.fixture
-def refused_login(cli):
+def runtime(scripted, shared):
+    """A `run` that shares S and is connected to the scripted tenant."""
+    assert main(["login", scripted.url, "--token-file"]) == 0
+    with running() as foreground:
+        yield foreground
+
+
+@pytest.fixture
+def refused_login(capsys):
     """What a login that must fail says."""
 
-    def attempt(url, *arguments, **options):
-        done = cli("login", url, "--no-browser", "--token-file", *arguments, status=1, **options)
-        return done.stdout + done.stderr
+    def attempt(url, *arguments):
+        capsys.readouterr()
+        assert main(["login", url, "--token-file", *map(str, arguments)]) == 1
+        return "".join(capsys.readouterr())
 
     return attempt
 

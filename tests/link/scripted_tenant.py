@@ -164,9 +164,6 @@ class Peer:
     def content(self, number):
         return self.reply(number)["result"]["structuredContent"]
 
-    def has_reply(self, number):
-        return number in self._replies
-
     def receive(self):
         data = b""
         while True:

@@ -32,9 +32,8 @@ def test_a_long_command_delays_no_read_ping_or_cancel(runtime, scripted, folder)
     wait_until(lambda: not runtime.commands("sleep"))
 
 
-def test_large_messages_cross_whole_in_both_directions_over_tls(secure, authority, folder, cli, monkeypatch):
+def test_large_messages_cross_whole_in_both_directions_over_tls(secure, authority, shared, monkeypatch):
     monkeypatch.setenv("SSL_CERT_FILE", str(authority.file))
-    cli("share", folder, "--ask", "outside")
     data = random.Random(1).randbytes(6_000_000)
     with linked(secure):
         peer = secure.accept()

@@ -15,13 +15,10 @@ from tests.support.linked import Foreground, linked, log_in, page_and_code, runn
 from tests.support.observing import wait_until
 from tests.support.tenant import RunningTenant
 
+pytestmark = pytest.mark.usefixtures("shared")
+
 CUTS = 200
 UNTIL_RELEASED = "echo ran >> runs; until [ -e go ]; do sleep 0.05; done; echo finished"
-
-
-@pytest.fixture(autouse=True)
-def _shared(folder, cli):
-    cli("share", folder, "--ask", "outside")
 
 
 @pytest.fixture

@@ -1,8 +1,10 @@
 """`run` as a program: starting, stopping, and what it holds open."""
 
 import argparse
+import shutil
 import signal
 import socket
+import sys
 
 import psutil
 import pytest
@@ -13,7 +15,8 @@ from obsigen.core.folders.policy_file import PolicyRules
 from obsigen.runtime.cli import login, run
 from obsigen.runtime.link.status import link_status
 from tests.link.scripted_tenant import ScriptedTenant
-from tests.support.linked import Foreground, log_in
+from tests.support.device import PROGRAM
+from tests.support.linked import Foreground, log_in, running
 from tests.support.observing import wait_until
 
 
@@ -52,16 +55,36 @@ def test_stopping_does_not_wait_for_a_tenant_that_never_answers(stop):
 def test_the_process_owns_no_listener_and_exactly_one_connection(runtime, scripted, folder):
     scripted.accept().hang_up()
     peer = scripted.accept()
+    process = psutil.Process(runtime.process.pid)
+    assert len(process.net_connections("all")) == 1
+
     peer.start(1, "write_file", path="S/a", content="a")
     peer.start(2, "run_command", folder="S", command="touch started; sleep 600")
     assert "sha256" in peer.content(1)
     wait_until((folder / "started").exists)
-
-    process = psutil.Process(runtime.process.pid)
     (link,) = process.net_connections("inet")
     assert (link.status, link.raddr.port) == (psutil.CONN_ESTABLISHED, scripted.server_port)
-    assert process.net_connections("unix") == []
-    assert [child for child in process.children(recursive=True) if child.net_connections("inet")] == []
+    children = process.children(recursive=True)
+    assert [child for child in children if child.net_connections("inet")] == []
+    # A socket pair to a child has no name, and a socket needs one to listen.
+    assert [
+        pair for owner in (process, *children) for pair in owner.net_connections("unix") if pair.laddr
+    ] == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="bubblewrap is Linux's fence")
+def test_without_a_fence_run_says_so_and_serves_only_files(scripted, shared, folder):
+    log_in(scripted)
+    bwrap = shutil.which("bwrap")
+    without_bwrap = (bwrap, "--dev-bind", "/", "/", "--ro-bind", "/dev/null", bwrap, "--die-with-parent")
+    with running(program=(*without_bwrap, *PROGRAM)) as runtime:
+        runtime.expect("There is no fence here")
+        peer = scripted.accept()
+        peer.start(1, "run_command", folder="S", command="touch by-command")
+        peer.start(2, "write_file", path="S/by-tool", content="")
+        assert peer.content(1)["error"]["code"] == "fence_unavailable"
+        assert "sha256" in peer.content(2)
+    assert [path.name for path in folder.iterdir()] == ["by-tool"]
 
 
 def test_logout_stops_run_even_if_the_tenant_ignores_it(runtime, scripted, cli):

@@ -40,5 +40,15 @@ def test_waits_stay_short_in_a_short_outage_and_grow_in_a_long_one():
     assert max(early) <= 3
     assert all(10 <= wait <= 20 for wait in waits[300:])
     assert len(set(waits)) > 4000
-    backoff.reset()
+    backoff.note_steady_connection()
     assert 60 < backoff.next_wait(at_least=60) <= 60.1
+
+
+def test_a_network_that_cuts_every_connection_is_not_hammered_for_ever():
+    backoff = Backoff()
+    waits = []
+    for _ in range(300):
+        backoff.note_brief_connection()
+        waits.append(backoff.next_wait())
+    assert max(waits[:256]) <= 0.1
+    assert waits[-1] >= 1.5

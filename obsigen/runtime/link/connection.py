@@ -82,7 +82,7 @@ class Connection:
                 self._write()
                 more = self._unsent or self._outgoing or self.outbox.has_messages
                 selector.modify(self._socket, selectors.EVENT_READ | (selectors.EVENT_WRITE if more else 0))
-                for key, events in selector.select(self._heartbeat.due - time.monotonic()):
+                for key, events in selector.select(self._heartbeat.due - _now().steady):
                     if key.fileobj is self.outbox:
                         self.outbox.hush()
                     elif events & selectors.EVENT_READ and not self._read():

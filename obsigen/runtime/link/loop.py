@@ -98,9 +98,10 @@ class Link:
                 "If that is not you, revoke the device in the tenant's panel. "
                 "To give this computer a login of its own, run `obsigen-runtime login`."
             )
-        # A tenant that lets us in only to close the door again must not be hammered.
-        if lasted or (connection.heard_from and ending.code is None):
-            self._backoff.reset()
+        if lasted:
+            self._backoff.note_steady_connection()
+        elif connection.heard_from and ending.code is None:  # not a tenant that lets us in only to close
+            self._backoff.note_brief_connection()
         self._note_offline(f"Lost the link to {self._route.tenant}: {ending.cause}.")
         return None
 
