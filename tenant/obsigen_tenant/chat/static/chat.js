@@ -1,6 +1,7 @@
 // Follows turns as they happen, and sends forms without losing what was typed.
 // All markup comes from the tenant's templates; this file makes none from data.
 
+const thread = document.querySelector(".thread");
 const problem = document.querySelector(".problem");
 const composer = document.querySelector(".composer");
 const RECONNECT_MS = 1000;
@@ -17,11 +18,11 @@ function parsed(html) {
 }
 
 function toBottom() {
-  scrollTo(0, document.documentElement.scrollHeight);
+  thread.scrollIntoView({ block: "end" });
 }
 
 function show(turn, news) {
-  const wasAtBottom = innerHeight + scrollY > document.documentElement.scrollHeight - 80;
+  const wasAtBottom = thread.getBoundingClientRect().bottom < innerHeight + 80;
   const steps = turn.querySelector(".steps");
   for (const step of [...parsed(news.steps).children]) {
     const old = steps.querySelector(`[data-step="${step.dataset.step}"]`);
@@ -129,7 +130,7 @@ function prepareComposer() {
   }
 }
 
-document.querySelector(".chat").addEventListener("submit", (event) => {
+thread.addEventListener("submit", (event) => {
   event.preventDefault();
   send(event.target);
 });

@@ -1,5 +1,6 @@
 """A turn on a terminal: the answer on standard output, everything else on standard error."""
 
+import io
 import sys
 from typing import Any
 
@@ -11,6 +12,8 @@ _DETAIL_LINES = 12
 
 class Printer:
     def __init__(self, *, quiet: bool) -> None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may not be UTF-8
         self.answer = ""
         self._quiet = quiet
         self._announced: set[int] = set()
@@ -78,8 +81,13 @@ class Printer:
             self._note(f"  Verification {verdict}: {visible(checked['command'])}")
             for line in [] if checked["passed"] else checked["output"].splitlines()[-_DETAIL_LINES:]:
                 self._note(f"    | {line}")
-        undo = f"  Undo it on your computer: obsigen-runtime undo {turn}"
-        self._note(undo if ending["changes"] else "  Nothing in your shared folders.")
+        copied = [bool(changed.get("isolated")) for changed in ending["changes"]]
+        if not copied:
+            self._note("  Nothing in your shared folders.")
+        if any(copied):
+            self._note(f"  An isolated folder changes only after: obsigen-runtime apply {turn}")
+        if not all(copied):
+            self._note(f"  Undo it on your computer: obsigen-runtime undo {turn}")
 
     def _note(self, text: str) -> None:
         if not self._quiet:

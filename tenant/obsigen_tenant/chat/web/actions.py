@@ -1,5 +1,6 @@
 """What the page's forms do. Each also works as a plain form, without the page's script."""
 
+from starlette.datastructures import FormData
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
@@ -15,9 +16,8 @@ from obsigen_tenant.web.pages import see_other
 
 
 async def begin(request: Request) -> Response:
+    form, ask = await _posted_ask(request)
     tenant, user = tenant_of(request), signed_in(request)
-    form = await posted_form(request, max_bytes=MAX_FORM_BYTES)
-    ask = await ask_in(form)
     device_id, _, folder = str(form.get("place", "")).partition("/")
     device = tenant.hub.choose(user.id, device_id or None)
     conversation = conversations.new_conversation(tenant, device, folder, field(form, "model"))
@@ -25,9 +25,8 @@ async def begin(request: Request) -> Response:
 
 
 async def go_on(request: Request) -> Response:
-    user = signed_in(request)
-    ask = await ask_in(await posted_form(request, max_bytes=MAX_FORM_BYTES))
-    return _start(request, _conversation(request, user.id), ask)
+    _, ask = await _posted_ask(request)
+    return _start(request, _conversation(request, signed_in(request).id), ask)
 
 
 async def accept(request: Request) -> Response:
@@ -51,8 +50,8 @@ async def undo(request: Request) -> Response:
 
 
 async def delete(request: Request) -> Response:
-    user = signed_in(request)
     await posted_form(request)
+    user = signed_in(request)
     conversations.delete_conversation(tenant_of(request), _conversation(request, user.id))
     return _go(request, "/chat")
 
@@ -61,9 +60,16 @@ def _conversation(request: Request, user_id: int) -> Conversation:
     return conversations.find_conversation(tenant_of(request), user_id, request.path_params["id"])
 
 
+async def _posted_ask(request: Request) -> tuple[FormData, Ask]:
+    """No upload is read for a stranger. Callers check again, since rights can end during a slow one."""
+    signed_in(request)
+    form = await posted_form(request, max_bytes=MAX_FORM_BYTES)
+    return form, await ask_in(form)
+
+
 async def _posted_turn(request: Request) -> ChatTurn:
-    user = signed_in(request)
     await posted_form(request)
+    user = signed_in(request)
     return conversations.find_turn(tenant_of(request), user.id, request.path_params["turn"])
 
 

@@ -16,13 +16,14 @@ from obsigen_tenant.web.access import field, key_holder
 
 
 async def start(request: Request) -> Response:
-    tenant, holder = tenant_of(request), key_holder(request)
-    user = holder.user
+    key_holder(request)  # before the upload, and again after it: a key can be revoked meanwhile
     length = request.headers.get("content-length", "")
     if "transfer-encoding" in request.headers or int(length or 0) > MAX_FORM_BYTES:
         raise Problem(f"Send at most {MAX_FORM_BYTES >> 20} MiB, with a Content-Length.", 413)
     form = await request.form()
     ask = await ask_in(form)
+    tenant, holder = tenant_of(request), key_holder(request)
+    user = holder.user
     if conversation_id := field(form, "conversation"):
         conversation = conversations.find_conversation(tenant, user.id, conversation_id)
     else:

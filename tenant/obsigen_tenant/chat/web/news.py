@@ -60,8 +60,12 @@ async def next_news(request: Request, user_id: int) -> News:
     running, after = running_turns(request), request.query_params.get("after", "")
 
     def look() -> News:
-        turn = find_turn(tenant_of(request), user_id, request.path_params["turn"])
-        return news_of(running, turn, after)
+        turn_id = request.path_params["turn"]
+        # A turn at work is looked at many times a second, so it is read from memory.
+        record = running.record_of(turn_id)
+        if record is not None and record.turn.conversation.user_id == user_id:
+            return news_of(running, record.turn, after)
+        return news_of(running, find_turn(tenant_of(request), user_id, turn_id), after)
 
     await asyncio.sleep(_GATHERING_S)
     news = look()

@@ -69,6 +69,7 @@ async def settings_page(request: Request) -> Response:
     glossary, days, refusal = settings.glossary, str(settings.retention_days), ""
     if request.method == "POST":
         form = await posted_form(request, max_bytes=_MAX_SETTINGS_BYTES)
+        administrator(request)  # still, after a slow upload
         glossary, days = field(form, "glossary"), field(form, "retention_days")
         try:
             save_settings(tenant, glossary, days)

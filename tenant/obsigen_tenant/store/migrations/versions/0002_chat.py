@@ -40,7 +40,7 @@ def upgrade() -> None:
         *_required(sa.String, "mode", "model", "lane", "state"),
         sa.Column("outcome", sa.String),
         *_required(sa.Boolean, "tokens_estimated"),
-        *_required(sa.Float, "seconds"),
+        *_required(sa.Double, "seconds"),
         *_required(sa.Text, "prompt", "reason"),
         *_required(sa.JSON, "attachment_names", "ending", "undo", "attached"),
         sa.Column("messages", sa.Text),
