@@ -95,7 +95,7 @@ def test_each_kind_of_change_is_undone_and_redone_exactly(folder, either):
     furnish(folder)
     before = exact_tree(folder)
     for line in LINES:
-        turn(either, line)
+        assert turn(either, line)["changes"], line
         after = exact_tree(folder)
         assert differences(after, before), line
         for reverse, goal in ((undo_turn, before), (redo_turn, after), (undo_turn, before)):

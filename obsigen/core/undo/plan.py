@@ -1,5 +1,6 @@
 """Deciding, path by path, how to reverse changes without losing anyone's later work. Changes nothing."""
 
+import time
 from collections import Counter
 from collections.abc import Mapping
 
@@ -9,7 +10,7 @@ from obsigen.core.undo.record import Entry
 from obsigen.core.undo.settling import with_content
 from obsigen.core.undo.state import ABSENT, UNKNOWN, State, same_content, same_state, same_work
 from obsigen.core.undo.steps import Plan, Progress, Reason, Step, Way
-from obsigen.core.undo.tree import Tree
+from obsigen.core.undo.tree import Tree, parent_of
 
 
 class Planner:
@@ -42,7 +43,16 @@ class Planner:
             self._spare_remains()
         fit_together(self._plan, self._entries, self._tree, force=self._force)
         regroup(self._plan, self._entries)
+        self._note_other_parents()
         return self._plan
+
+    def _note_other_parents(self) -> None:
+        """A directory that someone else has changed too gets the present time, and redo gives it theirs."""
+        steps = self._plan.steps
+        parents = {parent_of(path) for path, step in steps.items() if step.way is not Way.ADJUST}
+        for path in sorted((parents & self._entries.keys()) - steps.keys()):
+            if (now := self._tree.observe(path)).kind == "directory":
+                steps[path] = Step(Way.ADJUST, now, now._replace(mtime_ns=time.time_ns()))
 
     def _look(self, path: str, *expected: State) -> State:
         now = self._tree.observe(path)
@@ -101,7 +111,7 @@ class Planner:
     def _reverse_directory(self, path: str, now: State, after: State, target: State) -> None:
         if self._resuming or same_work(now, after) or same_work(now, target) or self._force:
             untouched = self._resuming or now.mtime_ns == after.mtime_ns
-            target = target if untouched else target._replace(mtime_ns=now.mtime_ns)
+            target = target if untouched else target._replace(mtime_ns=time.time_ns())
             self._plan.steps[path] = Step(Way.ADJUST, now, target)
         elif after.kind != "absent":  # a directory that the user has made again is simply used
             self._plan.leave(path, Reason.CHANGED_SINCE)

@@ -88,10 +88,11 @@ class Inspector:
         is_link = call.effect is Effect.LINK
         source = self._target(thread, call.place, arguments, is_link and bool(flags & _AT_SYMLINK_FOLLOW))
         destination = call.destination and self._target(thread, call.destination, arguments, False)
+        if is_link:  # its source may be a file that has no name yet
+            named = (source,) if source and source.exists else ()
+            return Intent((*named, destination)) if destination else None
         if source and not source.exists:
             return None
-        if is_link:
-            return Intent((source, destination) if source else (destination,)) if destination else None
         if source is None:
             return Intent((destination,)) if destination else None
         if destination and flags & _RENAME_EXCHANGE:
