@@ -1,10 +1,9 @@
 """Putting the routes together."""
 
 import asyncio
-import importlib
 import logging
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from typing import Any
 
 from sqlalchemy import select
@@ -17,6 +16,7 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from obsigen_tenant import __version__
+from obsigen_tenant.chat import routes as chat
 from obsigen_tenant.devices import endpoint as device_endpoint
 from obsigen_tenant.devices.hub import Hub
 from obsigen_tenant.devices.records import mark_seen
@@ -44,12 +44,6 @@ def create_app(settings: Settings, database: Database) -> Starlette:
     hub = Hub(database, options.retry_s)
     tenant = Tenant(settings, database, hub, Agents(hub, options.idle_turn_s))
     gateway = gateway_endpoint.Gateway()
-    chat = None
-    if (PACKAGE / "chat/routes.py").exists():
-        try:
-            chat = importlib.import_module("obsigen_tenant.chat.routes")
-        except ImportError:
-            log.exception("The chat can't be loaded.")
     routes: list[BaseRoute] = [
         Route(gateway_endpoint.PATH, gateway),
         Route(HEALTH_PATH, _health),
@@ -60,17 +54,19 @@ def create_app(settings: Settings, database: Database) -> Starlette:
         *approval.ROUTES,
         *panel.ROUTES,
         *administration.ROUTES,
-        *(chat.ROUTES if chat else ()),
-        Mount("/static/chat", StaticFiles(directory=PACKAGE / "chat/static", check_dir=False)),
+        *chat.ROUTES,
+        Mount("/static/chat", StaticFiles(directory=PACKAGE / "chat/static")),
         Mount("/static", StaticFiles(directory=PACKAGE / "static")),
     ]
 
     @asynccontextmanager
-    async def lifespan(_app: Starlette) -> AsyncIterator[dict[str, Any]]:
-        async with gateway.sessions.run(), AsyncExitStack() as stack:
-            stack.callback(asyncio.create_task(_sweep(tenant)).cancel)
-            state = await stack.enter_async_context(chat.lifespan(tenant)) if chat else None
-            yield state or {}
+    async def lifespan(_app: Starlette) -> AsyncIterator[Mapping[str, Any]]:
+        sweeping = asyncio.create_task(_sweep(tenant))
+        try:
+            async with gateway.sessions.run(), chat.lifespan(tenant) as state:
+                yield state
+        finally:
+            sweeping.cancel()
 
     app = Starlette(
         routes=routes,

@@ -4,7 +4,6 @@ import argparse
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from pathlib import Path
 
 from obsigen_tenant import __version__
 from obsigen_tenant.errors import Problem
@@ -13,9 +12,8 @@ _COMMANDS = {
     "serve": "obsigen_tenant.commands.serve",
     "add-user": "obsigen_tenant.commands.add_user",
     "reset-password": "obsigen_tenant.commands.reset_password",
+    "ask": "obsigen_tenant.chat.ask",
 }
-if (Path(__file__).parent / "chat/ask.py").exists():
-    _COMMANDS["ask"] = "obsigen_tenant.chat.ask"
 
 
 def main(argv: Sequence[str] | None = None) -> int:

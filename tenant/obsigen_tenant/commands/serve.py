@@ -6,7 +6,6 @@ obsigen-tenant serve --data /var/lib/obsigen-tenant --public-url https://obsigen
 
 import argparse
 import fcntl
-import logging
 import os
 import resource
 import socket
@@ -24,6 +23,7 @@ from obsigen_tenant.app import create_app
 from obsigen_tenant.commands.options import add_data_option
 from obsigen_tenant.devices.messages import MAX_MESSAGE_BYTES
 from obsigen_tenant.errors import Problem
+from obsigen_tenant.logs import set_up_logging
 from obsigen_tenant.settings import (
     FILE_NAME,
     Options,
@@ -54,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
     public_url = _public_url(arguments, options)
     with _alone_in(arguments.data), _listen(arguments.host, arguments.port) as listener:
         settings = Settings(arguments.data, public_url or _local_url(arguments, listener), options)
-        _set_up_logging()
+        set_up_logging()
         config = _configure(create_app(settings, database), options, arguments)
         _allow_many_connections()
         if options.passwords:
@@ -123,7 +123,7 @@ def _configure(app: Starlette, options: Options, arguments: argparse.Namespace) 
         forwarded_allow_ips=[str(network) for network in options.trusted_proxies],
         ws="websockets-sansio",
         ws_max_size=MAX_MESSAGE_BYTES,
-        ws_ping_interval=20,
+        ws_ping_interval=10,
         ws_ping_timeout=20,
         # Compression would hold buffers for every idle device.
         ws_per_message_deflate=False,
@@ -158,8 +158,3 @@ def _allow_many_connections() -> None:
     wanted = 65536 if hard == resource.RLIM_INFINITY else hard
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
-
-
-def _set_up_logging() -> None:
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("obsigen_tenant").setLevel(logging.INFO)

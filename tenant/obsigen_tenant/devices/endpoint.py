@@ -12,13 +12,12 @@ from obsigen_tenant import __version__
 from obsigen_tenant.devices import records
 from obsigen_tenant.devices.errors import DeviceError
 from obsigen_tenant.devices.link import Close, Link, LinkLost
-from obsigen_tenant.devices.messages import Status
+from obsigen_tenant.devices.messages import REVISION, Status
 from obsigen_tenant.oauth.dpop import BadProof
 from obsigen_tenant.store.tables import Device
 from obsigen_tenant.tenant import Tenant, own_url, tenant_of
 
 PATH = "/device/v1"
-REVISION = "2025-11-25"
 _GREETING_S = 30
 # However fast a device reports, the database hears of it no more often than this.
 _STATUS_GAP_S = 0.2

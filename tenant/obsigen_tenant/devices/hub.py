@@ -6,12 +6,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from mcp_types import CallToolResult, ListToolsResult, Tool
+from mcp_types.methods import validate_server_result
 from pydantic import ValidationError
 from pydantic_core import to_json
 
 from obsigen_tenant.devices import records
 from obsigen_tenant.devices.errors import DeviceError, DeviceOffline, bad_reply
 from obsigen_tenant.devices.link import LinkLost, OnProgress
+from obsigen_tenant.devices.messages import REVISION
 from obsigen_tenant.devices.presence import RETURN_S, Presence
 from obsigen_tenant.devices.turns import count_step
 from obsigen_tenant.store.database import Database
@@ -78,6 +80,7 @@ class Hub:
         try:
             async with asyncio.timeout(_LIST_S):
                 reply = await self._request(device, "tools/list", {}, None)
+            validate_server_result("tools/list", REVISION, reply)
             tools = ListToolsResult.model_validate(reply).tools
         except TimeoutError:
             raise DeviceOffline(device.name, maybe_done=False) from None
@@ -117,16 +120,7 @@ class Hub:
             "arguments": dict(arguments),
             "_meta": {name: value for name, value in meta.items() if value is not None},
         }
-        reply = await self._request(device, "tools/call", params, on_progress)
-        try:
-            # Only these fields pass: a device has no say in the agent's protocol state.
-            result = CallToolResult.model_validate(
-                {k: reply[k] for k in ("content", "structuredContent", "isError") if k in reply}
-            )
-        except ValidationError:
-            raise bad_reply("a result that can't be read") from None
-        if not isinstance(result.structured_content, dict | None):
-            raise bad_reply("a result that can't be read")
+        result = _read_result(await self._request(device, "tools/call", params, on_progress))
         with self._database.begin() as db:
             count_step(db, device.id, turn, agent, tool, result)
         return result
@@ -143,3 +137,13 @@ class Hub:
                 sent = True
                 wait_s = min(RETURN_S, self._retry_s) if link.left_on_purpose else self._retry_s
         raise DeviceOffline(device.name, maybe_done=sent and method == "tools/call")
+
+
+def _read_result(reply: dict[str, Any]) -> CallToolResult:
+    # Only these fields pass: a device has no say in the agent's protocol state.
+    passed = {name: reply[name] for name in reply if name in ("content", "structuredContent", "isError")}
+    try:
+        validate_server_result("tools/call", REVISION, passed)
+        return CallToolResult.model_validate(passed)
+    except ValidationError:
+        raise bad_reply("a result that can't be read") from None

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 from pydantic_core import from_json
 
+REVISION = "2025-11-25"
 MAX_MESSAGE_BYTES = 32 * 1024 * 1024
 _LONGEST_NOTE = 2000
 

@@ -11,7 +11,7 @@ import anyio
 from mcp_types import CallToolResult
 
 from obsigen_tenant.accounts.keys import KeyHolder
-from obsigen_tenant.devices.errors import DeviceError
+from obsigen_tenant.devices.errors import DeviceError, DeviceOffline
 from obsigen_tenant.devices.hub import Hub
 from obsigen_tenant.devices.link import OnProgress
 from obsigen_tenant.store.tables import Device, now
@@ -32,6 +32,7 @@ class _OpenTurn:
     agent: str
     # Fixed at the first step, so that a turn never carries on on another computer.
     device: Device
+    reached_device: bool = False
     steps: set[anyio.CancelScope] = field(default_factory=set)
     idle_timer: asyncio.TimerHandle | None = None
 
@@ -78,10 +79,18 @@ class Agents:
                     on_progress=on_progress,
                     more_meta=meta,
                 )
+                turn.reached_device = True
                 over = tool == "end_turn" and not result.is_error
                 return result
+            except DeviceOffline as error:
+                turn.reached_device |= error.maybe_done
+                over = not turn.reached_device and turn.steps == {step}
+                raise
             except DeviceError as error:
                 over = error.code == "revoked"
+                raise
+            except asyncio.CancelledError:
+                turn.reached_device = True  # For all that anyone knows.
                 raise
             finally:
                 turn.steps.discard(step)

@@ -1,6 +1,6 @@
 """The MCP server that agents see: the device's tools, passed through."""
 
-from typing import Any, cast
+from typing import Any, cast, get_args
 
 import mcp_types as types
 from mcp.server import Server, ServerRequestContext
@@ -9,7 +9,7 @@ from starlette.requests import Request
 
 from obsigen_tenant import __version__
 from obsigen_tenant.accounts.keys import KeyHolder
-from obsigen_tenant.devices.errors import DeviceError, DeviceRejected
+from obsigen_tenant.devices.errors import Code, DeviceError, DeviceRejected
 from obsigen_tenant.devices.link import OnProgress
 from obsigen_tenant.devices.turns import LONGEST_NAME
 from obsigen_tenant.tenant import tenant_of
@@ -45,7 +45,16 @@ async def _list_tools(
         tools = await tenant.hub.tools(tenant.agents.device_for(holder, wanted))
     except DeviceError as error:
         raise MCPError(types.INTERNAL_ERROR, error.message, {"code": error.code}) from None
+    for tool in tools:
+        _admit_our_codes(tool)
     return types.ListToolsResult(tools=tools)
+
+
+def _admit_our_codes(tool: types.Tool) -> None:
+    """Some clients hold a refusal against the output schema, which lists only the device's codes."""
+    match tool.output_schema:
+        case {"properties": {"error": {"properties": {"code": {"enum": list(codes)}}}}}:
+            codes.extend(code for code in get_args(Code) if code not in codes)
 
 
 async def _call_tool(context: _Context, params: types.CallToolRequestParams) -> types.CallToolResult:
@@ -86,7 +95,7 @@ def _progress_relay(context: _Context) -> OnProgress:
 
 def _refusal(code: str, message: str) -> types.CallToolResult:
     return types.CallToolResult(
-        content=[types.TextContent(text=message)],
+        content=[types.TextContent(text=f"{code}: {message}")],
         structured_content={"error": {"code": code, "message": message}},
         is_error=True,
     )

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, cast
 
 from authlib.oauth2.rfc6749 import AuthorizationServer, ClientMixin, OAuth2Request, TokenMixin
 from authlib.oauth2.rfc6749.requests import BasicOAuth2Payload
@@ -99,23 +99,32 @@ def _new_device_token(request: object = None, **_grant: object) -> dict[str, Any
     return {"access_token": new_token("obsd_"), "token_type": "DPoP", "scope": SCOPE}
 
 
-class _Start(DeviceAuthorizationEndpoint[_Runtime, User]):
-    server: LoginServer
+class _Part:
+    """Authlib gives each endpoint and grant its server, typed as the base class."""
+
+    server: AuthorizationServer[_Runtime, User, Any]
+
+    @property
+    def login(self) -> LoginServer:
+        return cast(LoginServer, self.server)
+
+
+class _Start(DeviceAuthorizationEndpoint[_Runtime, User], _Part):
     CLIENT_AUTH_METHODS = ["none"]  # noqa: RUF012
     EXPIRES_IN = 600
     INTERVAL = POLL_S
 
     def get_verification_uri(self) -> str:
-        return f"{self.server.origin}/approve"
+        return f"{self.login.origin}/approve"
 
     def save_device_credential(self, client_id: str, scope: str | None, data: dict[str, Any]) -> None:
-        name = self.server.request.form.get("device_name", "").strip()
-        self.server.db.add(
+        name = self.login.request.form.get("device_name", "").strip()
+        self.login.db.add(
             LoginRequest(
                 device_code_hash=token_hash(data["device_code"]),
                 user_code=data["user_code"],
                 device_name=visible(name)[:_LONGEST_DEVICE_NAME] or "Unnamed device",
-                address=self.server.address,
+                address=self.login.address,
                 expires_at=now() + timedelta(seconds=self.EXPIRES_IN),
             )
         )
@@ -138,20 +147,19 @@ class _Waiting(DeviceCredentialMixin):
         return self.row.expires_at < now()
 
 
-class _Grant(DeviceCodeGrant[_Runtime, User, _Waiting]):
-    server: LoginServer
+class _Grant(DeviceCodeGrant[_Runtime, User, _Waiting], _Part):
     TOKEN_ENDPOINT_AUTH_METHODS = ["none"]  # noqa: RUF012
 
     def query_device_credential(self, device_code: str) -> _Waiting | None:
-        row = self.server.db.get(LoginRequest, token_hash(device_code))
+        row = self.login.db.get(LoginRequest, token_hash(device_code))
         return _Waiting(row) if row else None
 
     def delete_device_credential(self, credential: _Waiting) -> None:
-        self.server.db.delete(credential.row)
+        self.login.db.delete(credential.row)
 
     def query_user_grant(self, user_code: str) -> tuple[User, bool] | None:
         query = select(User, LoginRequest.approved).join(LoginRequest)
-        row = self.server.db.execute(query.where(LoginRequest.user_code == user_code)).first()
+        row = self.login.db.execute(query.where(LoginRequest.user_code == user_code)).first()
         if row is None:
             return None
         user, approved = row
@@ -171,13 +179,12 @@ class _DeviceToken(TokenMixin):
         return isinstance(client, _Runtime)
 
 
-class _Revocation(RevocationEndpoint[_Runtime, User, _DeviceToken]):
-    server: LoginServer
+class _Revocation(RevocationEndpoint[_Runtime, User, _DeviceToken], _Part):
     CLIENT_AUTH_METHODS = ["none"]  # noqa: RUF012
 
     def query_token(self, token_string: str, token_type_hint: str) -> _DeviceToken | None:
-        device = records.device_with_token(self.server.db, token_string, self.server.key_thumbprint)
+        device = records.device_with_token(self.login.db, token_string, self.login.key_thumbprint)
         return _DeviceToken(device.id) if device and token_type_hint == "access_token" else None
 
     def revoke_token(self, token: _DeviceToken, request: OAuth2Request[_Runtime, User]) -> None:
-        self.server.to_revoke = token.device_id
+        self.login.to_revoke = token.device_id

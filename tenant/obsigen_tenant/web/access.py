@@ -54,7 +54,10 @@ def check_csrf(request: Request, given: str = "") -> None:
 
 
 async def posted_form(request: Request, max_bytes: int = 65536) -> FormData:
-    """The form, once its size and CSRF token are checked."""
+    """The form, once its size and CSRF token are checked.
+
+    Ask who sent it afterwards: a slow sender may have lost their rights meanwhile.
+    """
     received = 0
 
     async def receive() -> Message:

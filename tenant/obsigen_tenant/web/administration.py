@@ -54,8 +54,8 @@ async def show(request: Request) -> Response:
 
 
 async def add(request: Request) -> Response:
-    admin = administrator(request)
     form = await posted_form(request)
+    admin = administrator(request)
     password = new_password()
     password_hash = await hash_in_background(password)
     try:
@@ -68,8 +68,8 @@ async def add(request: Request) -> Response:
 
 
 async def reset_password(request: Request) -> Response:
-    admin = administrator(request)
     await posted_form(request)
+    admin = administrator(request)
     password = new_password()
     password_hash = await hash_in_background(password)
     with tenant_of(request).database.begin() as db:
@@ -87,8 +87,8 @@ async def confirm_disabling(request: Request) -> Response:
 
 
 async def disable(request: Request) -> Response:
-    admin = administrator(request)
     await posted_form(request)
+    admin = administrator(request)
     tenant = tenant_of(request)
     with tenant.database.begin() as db:
         user = _other_user(request, db, admin)
@@ -105,8 +105,8 @@ async def disable(request: Request) -> Response:
 
 
 async def enable(request: Request) -> Response:
-    admin = administrator(request)
     await posted_form(request)
+    admin = administrator(request)
     with tenant_of(request).database.begin() as db:
         user = _other_user(request, db, admin)
         user.disabled = False

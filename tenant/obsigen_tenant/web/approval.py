@@ -32,8 +32,8 @@ async def show(request: Request) -> Response:
 
 
 async def decide(request: Request) -> Response:
-    user = signed_in(request)
     form = await posted_form(request)
+    user = signed_in(request)
     typed = field(form, "user_code")
     try:
         with tenant_of(request).database.begin() as db:

@@ -47,8 +47,8 @@ async def confirm_revoking(request: Request) -> Response:
 
 
 async def revoke_own_device(request: Request) -> Response:
-    user = signed_in(request)
     await posted_form(request)
+    user = signed_in(request)
     tenant = tenant_of(request)
     device = tenant.hub.choose(user.id, request.path_params["device"])
     tenant.hub.revoke(device.id)
@@ -57,8 +57,8 @@ async def revoke_own_device(request: Request) -> Response:
 
 
 async def add_key(request: Request) -> Response:
-    user = signed_in(request)
     form = await posted_form(request)
+    user = signed_in(request)
     tenant = tenant_of(request)
     wanted = field(form, "device")
     device = tenant.hub.choose(user.id, wanted) if wanted else None
@@ -70,8 +70,8 @@ async def add_key(request: Request) -> Response:
 
 
 async def revoke_key(request: Request) -> Response:
-    user = signed_in(request)
     await posted_form(request)
+    user = signed_in(request)
     tenant = tenant_of(request)
     with tenant.database.begin() as db:
         key = db.get(AgentKey, request.path_params["key"])

@@ -98,8 +98,8 @@ async def show_password(request: Request) -> Response:
 
 
 async def change_password(request: Request) -> Response:
-    user = signed_in(request)
     form = await posted_form(request)
+    user = signed_in(request)
     try:
         await _check_password(request, user.name, field(form, "current"))
         password_hash = await hash_in_background(field(form, "new"))

@@ -1,0 +1,92 @@
+import itertools
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from datetime import timedelta
+
+import pytest
+from obsigen_tenant.accounts.passwords import hash_password
+from obsigen_tenant.accounts.tokens import new_token, token_hash
+from obsigen_tenant.accounts.users import add_user
+from obsigen_tenant.store.database import open_database
+from obsigen_tenant.store.tables import BrowserSession, now
+
+from tests.support.tenant import RunningTenant
+from tests.tenant.scripted_device import ScriptedDevice
+
+_NAMES = (f"staff{number}" for number in itertools.count(1))
+
+
+@pytest.fixture(scope="package")
+def tenant(tmp_path_factory):
+    """One for all the tests that leave it running. Each of them has users of its own."""
+    directory = tmp_path_factory.mktemp("tenant")
+    with RunningTenant(directory / "data", env={"HOME": str(directory)}) as running:
+        yield running
+    assert "Traceback" not in running.output, running.output.partition("Traceback")[2][:4000]
+
+
+@pytest.fixture
+def own_tenant(tmp_path):
+    """Starts a tenant with the given options, for this test alone."""
+    with ExitStack() as stack:
+        yield lambda **options: stack.enter_context(RunningTenant(tmp_path / "data", **options))
+
+
+@pytest.fixture(scope="package")
+def new_user(tenant):
+    """A signed-in user, put straight into the database: hashing passwords would be most of the run."""
+    database, password = open_database(tenant.data), "made-up-staff-password"
+    password_hash = hash_password(password)
+
+    def make():
+        token, tomorrow = new_token(), now() + timedelta(days=1)
+        with database.begin() as db:
+            account = add_user(db, next(_NAMES), password_hash)
+            db.add(BrowserSession(token_hash=token_hash(token), user_id=account.id, expires_at=tomorrow))
+        visitor = tenant.visitor()
+        visitor.http.cookies.set("obsigen", token, domain="127.0.0.1")
+        visitor.name, visitor.password = account.name, password
+        return visitor
+
+    return make
+
+
+@pytest.fixture
+def user(new_user):
+    return new_user()
+
+
+@pytest.fixture
+def stranger(new_user):
+    return new_user()
+
+
+@pytest.fixture
+def new_device():
+    """`new_device(user)` is logged in and online."""
+    with ExitStack() as stack:
+
+        def make(visitor, name="laptop"):
+            device = ScriptedDevice(visitor.url, name)
+            stack.callback(device.close)
+            return device.log_in(visitor).connect(visitor)
+
+        yield make
+
+
+@pytest.fixture
+def laptop(user, new_device):
+    return new_device(user)
+
+
+@pytest.fixture
+def agent(tenant, user):
+    return tenant.agent(user)
+
+
+@pytest.fixture
+def meanwhile():
+    """`meanwhile(function, *arguments)` gives a future, while the test plays the device."""
+    pool = ThreadPoolExecutor()
+    yield pool.submit
+    pool.shutdown(wait=False)

@@ -1,0 +1,122 @@
+"""The pages in a real browser."""
+
+import json
+import shlex
+import tomllib
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.browser import chromium, new_page, sign_in
+from tests.support.observing import wait_until
+from tests.support.tenant import Agent
+from tests.tenant.scripted_device import ScriptedDevice
+
+MARKUP = '"><img src=x onerror=alert(1)>{{7*7}}'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as running:
+        yield running
+
+
+@pytest.fixture
+def page(browser):
+    with new_page(browser, permissions=["clipboard-read", "clipboard-write"]) as opened:
+        yield opened
+
+
+def tab_to(page, role, name):
+    """Reach a control with Tab alone, and see that the focus shows."""
+    target = page.get_by_role(role, name=name, exact=True)
+    expect(target).to_be_visible()
+    for _ in range(60):
+        page.keyboard.press("Tab")
+        if target.evaluate("control => control === document.activeElement"):
+            expect(target).to_have_css("outline-style", "solid")
+            return
+    raise AssertionError(f"Tab never reaches the {role} {name}")
+
+
+def press(page, role, name):
+    tab_to(page, role, name)
+    page.keyboard.press("Enter")
+
+
+def test_from_a_devices_link_to_revoking_it_by_keyboard_alone(tenant, user, page):
+    device = ScriptedDevice(tenant.url)
+    code = device.ask_for_code()
+    page.goto(code["verification_uri_complete"])
+    expect(page.get_by_label("Name")).to_be_focused()
+    page.keyboard.type(user.name)
+    page.keyboard.press("Tab")
+    page.keyboard.type(user.password + "\n")
+    expect(page.get_by_text(code["user_code"])).to_be_visible()
+    press(page, "button", "Approve")
+    expect(page.get_by_role("heading")).to_have_text("Device approved")
+    device.token, device.on_call = device.poll(code)["access_token"], device.echo
+    device.open()
+    wait_until(lambda: user.devices()[0]["state"] == "Online")
+    press(page, "link", "Go to your account")
+
+    tab_to(page, "textbox", "New key's name")
+    page.keyboard.type("Editor\n")
+    press(page, "button", "Copy the key")
+    expect(page.get_by_role("button", name="Copy the key")).to_have_text("Copied")
+    agent = Agent(tenant.url, page.evaluate("navigator.clipboard.readText()"))
+    assert agent.call("echo")["device"] == "laptop"
+    press(page, "link", "Done")
+
+    expect(page.get_by_role("table", name="Recent turns")).to_contain_text("Editor")
+    press(page, "button", "Revoke the key Editor")
+    expect(page.get_by_role("table", name="Agent keys")).to_have_count(0)
+    press(page, "link", "Revoke laptop")
+    press(page, "button", "Revoke")
+    assert device.close_code() == 4001
+    expect(page.get_by_text("You have no device yet")).to_be_visible()
+    press(page, "button", "Sign out")
+    expect(page.get_by_role("heading")).to_have_text("Sign in")
+
+
+def test_an_administrator_adds_and_disables_a_user_by_keyboard(tenant, page):
+    sign_in(page, tenant.url)
+    press(page, "link", "Users")
+    tab_to(page, "textbox", "New user's name")
+    page.keyboard.type("joiner\n")
+    joiner = tenant.sign_in("joiner", page.locator("#password").inner_text())
+    page.reload()
+    expect(page.get_by_role("alert")).to_contain_text("already a user called joiner")
+    page.get_by_role("link", name="Disable joiner").press("Enter")
+    press(page, "button", "Disable")
+    expect(page.get_by_role("row", name="joiner")).to_contain_text("Disabled")
+    assert joiner.get("/").status_code == 303
+
+
+def test_the_settings_to_paste_parse_and_hold_the_key(tenant, user, page):
+    sign_in(page, tenant.url, user.name, user.password)
+    page.get_by_label("New key's name").fill("Editor")
+    page.get_by_role("button", name="Make a key").click()
+    bearer, url = f"Bearer {page.locator('#key').inner_text()}", f"{tenant.url}/mcp"
+    claude, codex, cursor, vs_code, _ = page.locator("details pre").all_text_contents()
+    assert {url, f"Authorization: {bearer}"} < set(shlex.split(claude))
+    headers = {"Authorization": bearer}
+    assert tomllib.loads(codex)["mcp_servers"]["obsigen"] == {"url": url, "http_headers": headers}
+    assert json.loads(cursor)["mcpServers"]["obsigen"] == {"url": url, "headers": headers}
+    assert json.loads(vs_code)["servers"]["obsigen"] == {"type": "http", "url": url, "headers": headers}
+
+
+def test_what_devices_and_agents_name_stays_text_and_fits_a_phone(tenant, user, new_device, browser):
+    device = new_device(user, MARKUP + "\u202e")
+    device.on_call = device.echo
+    folders = [{"name": name, "network": MARKUP, "read_only": False} for name in (MARKUP + "\n", "w" * 255)]
+    device.announce(version=MARKUP, folders=folders)
+    Agent(tenant.url, user.make_key(MARKUP, device.id)).call("echo", {"obsigen/turn": MARKUP})
+    wait_until(lambda: "w" * 255 in user.get("/").text)
+    with new_page(browser, viewport={"width": 360, "height": 700}) as page:
+        sign_in(page, tenant.url, user.name, user.password)
+        expect(page.get_by_role("heading", level=3)).to_have_text(MARKUP + r"\u202e")
+        expect(page.get_by_role("listitem").first).to_contain_text(MARKUP + r"\n")
+        expect(page.get_by_role("table", name="Recent turns").get_by_role("rowheader")).to_have_text(MARKUP)
+        expect(page.locator("main img")).to_have_count(0)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360

@@ -1,0 +1,85 @@
+"""The official clients, through the gateway, on a real Runtime."""
+
+import asyncio
+import json
+import subprocess
+
+import pytest
+
+from tests.support.linked import linked
+from tests.support.observing import wait_until
+from tests.support.tenant import Agent
+from tests.tenant.clients import HERE, NODE, node_environment, python_client
+
+
+@pytest.fixture
+def runtime(tenant, user, folder, cli):
+    cli("share", folder, "--ask", "outside")
+    with linked(tenant, user.approve) as running:
+        wait_until(lambda: user.devices()[0]["state"] == "Online")
+        yield running
+
+
+@pytest.mark.parametrize(("mode", "revision"), [("legacy", "2025-11-25"), ("auto", "2026-07-28")])
+def test_the_python_client_works_a_turn_that_the_user_can_undo(
+    tenant, user, runtime, folder, cli, mode, revision
+):
+    async def work(key):
+        async with python_client(tenant.url, key, mode) as client:
+            assert client.protocol_version == revision
+            assert "run_command" in {tool.name for tool in (await client.list_tools()).tools}
+            await client.call_tool("write_file", {"path": "S/a.txt", "content": "one\n"})
+            await client.call_tool("run_command", {"folder": "S", "command": "cp a.txt b.txt"})
+            refused = await client.call_tool("read_file", {"path": "/etc/hostname"})
+            assert refused.structured_content["error"]["code"] == "outside_shares"
+            return (await client.call_tool("end_turn")).structured_content
+
+    ended = asyncio.run(work(user.make_key()))
+    assert (folder / "b.txt").read_text() == "one\n"
+    panel = user.get("/").text
+    assert ended["turn"] in panel
+    assert "(1 refused)" in panel
+    assert "2 changes" in panel
+    cli("undo", ended["turn"])
+    assert list(folder.iterdir()) == []
+
+
+def test_the_typescript_client_works_a_turn_and_reads_each_refusal(tenant, user, runtime):
+    command = [NODE, HERE / "typescript-client.cjs", f"{tenant.url}/mcp", user.make_key()]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, env=node_environment(), text=True, **pipes) as client:
+        assert client.stdout.readline() == "ready\n"
+        runtime.interrupt()
+        seen = json.loads(client.communicate(timeout=120)[0])
+    assert "edit_file" in seen["tools"]
+    assert seen["ran"]["stdout"] == "from TypeScript\n"
+    assert seen["outside"]["error"]["code"] == "outside_shares"
+    assert [change["path"] for change in seen["ended"]["changes"]] == ["S/note.txt"]
+    assert seen["offline"]["error"]["code"] == "offline"
+
+
+def test_the_panel_follows_pause_and_shares(user, runtime, home, cli):
+    (home / "Reports").mkdir()
+    cli("share", home / "Reports", "--read-only")
+    cli("pause")
+    wait_until(lambda: user.devices()[0]["state"] == "Paused")
+    wait_until(lambda: "<bdi>Reports</bdi>" in user.get("/").text)
+    cli("resume")
+    wait_until(lambda: user.devices()[0]["state"] == "Online")
+
+
+def test_no_content_path_or_secret_is_stored_or_logged(tenant, user, runtime, home):
+    key = user.make_key("a-name-that-is-stored")
+    agent = Agent(tenant.url, key)
+    agent.call(
+        "write_file", {"obsigen/label": "private-label"}, path="S/private-name", content="private-text"
+    )
+    assert agent.call("run_command", folder="S", command="cat private-name")["stdout"] == "private-text"
+    assert "error" in agent.request("tools/call", name="write_file", arguments="private-mistake")
+    agent.call("end_turn")
+    (token_file,) = (home / ".obsigen/state").glob("token-*.json")
+    token = "obsd_" + token_file.read_text().split("obsd_")[1][:43]
+    kept = b"".join(path.read_bytes() for path in tenant.data.iterdir()) + tenant.output.encode()
+    assert b"a-name-that-is-stored" in kept
+    for secret in ("private-", key, token, user.password, user.http.cookies["obsigen"]):
+        assert secret.encode() not in kept
