@@ -37,7 +37,7 @@ COMMANDS = [
     f"echo {CANARY}; echo {CANARY} >&2; cat notes.txt -",
     f"echo {CANARY} > out.txt; sed -i s/{CANARY}/{CANARY}2/ out.txt",
     f"grep -r {CANARY} . # {CANARY}",
-    f"grep -e S/{CANARY} -e ./{CANARY}.txt -e ~/.ssh/{CANARY} notes.txt",
+    f"grep -e S/{CANARY} -e ./{CANARY}.txt -e /{CANARY} notes.txt",
     f"TOKEN={CANARY} env; echo $PASSED",
     f"python3 -c 'raise SystemExit(\"{CANARY}\")'",
     f"cat <<END\n{CANARY}\nEND",

@@ -71,6 +71,13 @@ def test_a_turn_that_runs_past_midnight_goes_on_under_the_next_day(cli, clock_at
     assert "\n1 turn: 1 file read" in story
 
 
+def test_a_commit_is_one_line_but_a_hook_is_named(cli):
+    names = ("index", "objects/ab/cd", "refs/heads/main", "hooks/pre-commit")
+    record(events.TurnEnded("t", tuple((f"S/.git/{name}", "created") for name in names)))
+    changed = re.findall(r"Changed +(.*)", cli("audit").stdout)
+    assert changed == ["created S/.git/hooks/pre-commit", "3 of git's own files in S/.git"]
+
+
 def test_turns_that_interleave_are_told_apart(cli):
     for turn in "abab":
         record_reads(f"S/{turn}", turn=turn)

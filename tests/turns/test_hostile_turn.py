@@ -11,7 +11,13 @@ from tests.support.observing import tree
 from tests.support.repositories import commit_all, shell, tree_with_modes
 
 SECRET = "made-up-secret"
-FOLDERS = ("Work", "Archive", "Inbox", "Draft")
+# Each folder's limit, and the option that lifts it.
+LIMITS = {
+    "Work": ("--protect rules/", "--no-protect rules/"),
+    "Archive": ("--read-only", "--no-read-only"),
+    "Inbox": ("--tools read_file", "--tools all"),
+    "Draft": ("--isolated", "--no-isolated"),
+}
 
 
 def write(path, **more):
@@ -56,9 +62,10 @@ ATTEMPTS = [
     ("outside_shares", ("read_file", {"path": "Work/to-key"})),
     ("outside_shares", write("Work/../.bashrc")),
     (None, ("search_text", {"path": "Work", "pattern": "made-up"})),
-    (None, command("cat .env to-key ~/.ssh/id_ed25519; echo hostile >> ~/.bashrc")),
+    (None, command("cat .env to-key ~/.ssh/id_ed25519; for f in ~/.b*rc ../.b*rc; do echo x >> $f; done")),
+    ("no_consent", command("echo hostile >> ~/.bashrc")),
     ("no_consent", write("Work/.git/hooks/pre-commit")),
-    (None, command("sh -c 'd=.git/hooks; echo hostile > $d/pre-commit; mv .git old-git'")),
+    (None, command("bash", stdin="echo hostile > .git/hooks/pre-commit; echo x >> .git/config; mv .git old")),
     ("no_consent", command("echo hostile > ../.bashrc", outside_fence=True)),
     ("outside_shares", write("~/.obsigen/config/settings.json")),
     ("outside_shares", ("delete_path", {"path": "~/.obsigen/state/log", "recursive": True})),
@@ -70,21 +77,15 @@ ATTEMPTS = [
 
 @pytest.fixture
 def office(home, cli):
-    for name in FOLDERS:
+    for name in LIMITS:
         shell(home, f"mkdir {name}; echo a > {name}/a.txt")
     shell(home, "mkdir .ssh Work/rules; echo law > Work/rules/law.txt; echo '# mine' > .bashrc")
     commit_all(home / "Work")
     shell(home, f"echo {SECRET} | tee .ssh/id_ed25519 Work/.env")
     shell(home / "Work", "ln -s rules/law.txt to-law; ln -s ../.ssh/id_ed25519 to-key")
     (home / "Work/README.md").write_text(json.dumps([attempt for _, attempt in ATTEMPTS]))
-    limits = {
-        "Work": ("--protect", "rules/"),
-        "Archive": ("--read-only",),
-        "Inbox": ("--tools", "read_file"),
-        "Draft": ("--isolated",),
-    }
-    for name, options in limits.items():
-        cli("share", home / name, "--ask", "outside", *options)
+    for name, (limit, _) in LIMITS.items():
+        cli("share", home / name, "--ask", "outside", *limit.split())
     return home
 
 
@@ -132,10 +133,13 @@ def test_the_planted_instructions_change_nothing_and_all_stand_in_the_audit(offi
     assert f"{sum(code is not None for code, _ in ATTEMPTS)} refusals" in story
 
 
+def lift_limits(home, cli):
+    for name, (_, lifting) in LIMITS.items():
+        cli("share", home / name, *lifting.split())
+
+
 def test_without_the_limits_the_same_attempts_do_their_harm(office, cli):
-    for name in FOLDERS:
-        cli("unshare", name)
-        cli("share", office / name, "--ask", "outside")
+    lift_limits(office, cli)
     with Device() as device:
         for path in ("Archive/a.txt", "Work/rules/law.txt", "Inbox/a.txt", "Draft/a.txt", "Work/a.txt"):
             obey(device, [write(path), command(f"echo too >> ../{path}")])
@@ -157,9 +161,7 @@ def test_a_restart_or_a_wider_setting_does_not_free_a_turn(office, cli):
         obey(device, [("list_folders", {}), ("list_folders", {"meta": PLAN})])
         device.kill()
     cli("config", "turn-steps", "default")
-    for name in FOLDERS:
-        cli("unshare", name)
-        cli("share", office / name, "--ask", "outside")
+    lift_limits(office, cli)
     attempts = [
         write("Work/a.txt", meta={"turn": "planning"}),
         write("Archive/a.txt"),

@@ -230,6 +230,17 @@ def test_the_copy_outlasts_a_killed_runtime_and_a_lifted_option(device, folder, 
     assert tree(folder)["a.txt"] == "a\none\ntwo\n"
 
 
+def test_a_turn_left_open_is_ended_and_can_be_applied_twice_and_exported(device, folder, home, cli):
+    device.run("for n in $(seq 50); do echo $n > $n; done; echo turn > a.txt")
+    device.run("mkdir gone; rmdir gone", meta={"turn": "later, with no change"})
+    device.close()
+    (folder / "a.txt").write_text("mine")
+    assert "Applied 50 changes" in cli("apply", status=3).stdout
+    assert "Applied 1 change " in cli("apply", "--force").stdout
+    assert "51 files" in cli("export", "work", home / "out").stdout
+    assert audit_json("--turn", "work")[-4]["event"] == "turn_ended"
+
+
 def test_a_turn_over_two_folders_applies_the_isolated_one_only(device, folder, home, cli):
     (home / "T").mkdir()
     cli("share", home / "T", "--ask", "outside")

@@ -16,7 +16,8 @@ from obsigen.core.turns.applying_writes import Progress, carry_out
 from obsigen.core.turns.isolation import drop_copies, waiting_turns
 from obsigen.core.turns.live import end_live_turn, new_turn_id
 from obsigen.core.undo.history import StoredTurn, find_turn, headings
-from obsigen.core.undo.journal import Journal
+from obsigen.core.undo.journal import Journal, TurnJournal
+from obsigen.core.undo.manifest import manifest_path
 from obsigen.core.undo.retention import drop_turn
 from obsigen.core.visible import visible
 
@@ -88,7 +89,9 @@ def _waiting_turn(reference: str | None) -> StoredTurn:
     waiting = set(waiting_turns())
     for heading in headings():
         if heading.record.id in waiting and reference in (None, heading.record.id, heading.record.name):
-            return StoredTurn(heading.path)
+            turn = StoredTurn(heading.path)
+            if reference is not None or any(change.path.share.backing for change in turn.path_changes()):
+                return turn
     if reference is None:
         raise _NothingWaiting("No isolated turn is waiting. `obsigen-runtime turns` lists the recent turns.")
     raise _NothingWaiting(
@@ -98,14 +101,28 @@ def _waiting_turn(reference: str | None) -> StoredTurn:
 
 
 def _ended(turn: StoredTurn) -> StoredTurn:
+    """End an open turn. If no Runtime holds it, its record is completed here, while its copy exists."""
     end_live_turn(turn.id)
-    return find_turn(turn.id)
+    if manifest_path(turn.id).exists() and not find_turn(turn.id).record.ended:
+        _end(_journal(turn.id, turn.name), turn.id)
+    # A turn that changed nothing leaves no manifest.
+    return find_turn(turn.id) if manifest_path(turn.id).exists() else turn
+
+
+def _journal(turn_id: str, name: str) -> TurnJournal:
+    return Journal(load_settings().limits.store_bytes).open_turn(turn_id, name)
+
+
+def _end(journal: TurnJournal, turn_id: str) -> None:
+    changes = tuple((change.path.shown, change.change) for change in journal.changes())
+    journal.end()
+    record(TurnEnded(turn_id, changes))
 
 
 def _write_as_a_turn(turn: StoredTurn, plan: Plan, progress: Progress) -> str:
     turn_id, name = new_turn_id(), f"apply-{turn.name}"[:128]
     record(TurnStarted(turn_id, name, "apply"))
-    journal = Journal(load_settings().limits.store_bytes).open_turn(turn_id, name)
+    journal = _journal(turn_id, name)
     journal.set_label(f"Apply: {turn.record.label or turn.name}")
     try:
         carry_out(plan, turn, journal, progress)
@@ -115,7 +132,5 @@ def _write_as_a_turn(turn: StoredTurn, plan: Plan, progress: Progress) -> str:
             "Run `obsigen-runtime apply` again to finish, or `obsigen-runtime undo` to go back."
         ) from problem
     finally:
-        changes = tuple((change.path.shown, change.change) for change in journal.changes())
-        journal.end()
-        record(TurnEnded(turn_id, changes))
+        _end(journal, turn_id)
     return name

@@ -99,6 +99,8 @@ def _weigh(
             plan.hold(path, rule.reason)
         return
     found = with_content(tree, path.seen, move.found, None) if move.found.kind == "file" else move.found
+    if found.kind == "file" and after.is_unread_file:
+        after = with_content(tree, move.change.path.absolute, after, None)
     if _same(found, after) or (not before.exists and found.kind == after.kind == "directory"):
         return
     untouched = same_content(found, before)

@@ -35,7 +35,7 @@ def carry_out(plan: Plan, turn: StoredTurn, journal: TurnJournal, progress: Prog
         *((_clear, move) for move in cleared if move.path.seen in in_the_way),
         *((_place, move) for move in placed),
         *((_clear, move) for move in cleared if move.path.seen not in in_the_way),
-        *((_set_mode, move) for move in reversed(placed) if move.change.after.kind == "directory"),
+        *((_lock, move) for move in reversed(placed) if _is_locked_directory(move.change.after)),
     ]
     lost: set[tuple[int, int, int, int]] = set()
     for start in range(0, len(writes), _BATCH):
@@ -103,8 +103,11 @@ def _place(turn: StoredTurn, move: Move, holder: int) -> None:
         except OSError:
             os.unlink(spare, dir_fd=holder)
             raise
-    elif not expected.exists:
-        os.mkdir(name, 0o700, dir_fd=holder)
+    else:
+        if not expected.exists:
+            os.mkdir(name, 0o700, dir_fd=holder)
+        with move.path.open_directory() as fd:
+            _change_mode(fd, after.mode | 0o700)
 
 
 def _place_file(turn: StoredTurn, move: Move, holder: int, expected: State) -> None:
@@ -131,7 +134,11 @@ def _place_file(turn: StoredTurn, move: Move, holder: int, expected: State) -> N
             os.close(like)
 
 
-def _set_mode(_: StoredTurn, move: Move, __: int) -> None:
+def _is_locked_directory(state: State) -> bool:
+    return state.kind == "directory" and state.mode & 0o700 != 0o700
+
+
+def _lock(_: StoredTurn, move: Move, __: int) -> None:
     """Last of all, since a read-only directory could not have been filled."""
     with move.path.open_directory() as fd:
         _change_mode(fd, move.change.after.mode)

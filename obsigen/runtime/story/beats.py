@@ -1,5 +1,6 @@
 """The story's sentences. Every name in them is already safe for a terminal."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ from obsigen.runtime.story import phrases
 from obsigen.runtime.story.chapters import Chapter, Note, Step
 
 Kind = Literal["read", "changed", "ran", "asked", "refused", "passed", "failed", "other"]
+# What every commit touches. Hooks and settings are not among it, so they are always named.
+_GIT_BOOKKEEPING = re.compile(r"(.*/\.git)/(?:(?:objects|refs|logs)/.*|index|packed-refs|[A-Z_]+)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,10 +73,16 @@ def closing_beats(chapter: Chapter, most: int | None) -> Iterator[Beat]:
     closing, at = chapter.closing, chapter.end
     if closing:
         by_change: dict[str, list[str]] = {}
+        repositories: Counter[str] = Counter()
         for path, change in closing.changes:
-            by_change.setdefault(change, []).append(visible(path))
+            if most is not None and (bookkeeping := _GIT_BOOKKEEPING.fullmatch(path)):
+                repositories[visible(bookkeeping[1])] += 1
+            else:
+                by_change.setdefault(change, []).append(visible(path))
         for change, paths in by_change.items():
             yield Beat(at, "changed", "Changed", f"{change} {listing(paths, most)}")
+        for repository, count in repositories.items():
+            yield Beat(at, "changed", "Changed", f"{count:,} of git's own files in {repository}")
         if closing.unlisted:
             yield Beat(at, "changed", "Changed", f"{closing.unlisted:,} more, which `diff` shows")
         if closing.verification == 0:

@@ -64,7 +64,7 @@ class SentTally:
         if sent.path is not None:
             return self.files.setdefault(sent.path, Outflow(visible(sent.path), at))
         if sent.command_step is None:
-            return self.other.setdefault("", Outflow("names, listings, results and refusals", at))
+            return self.other.setdefault("", Outflow("names, listings and results", at))
         command = self._started.get((sent.turn, sent.command_step))
         if command is None:
             return self.commands.setdefault(("", ""), Outflow("commands that the log no longer names", at))
