@@ -50,6 +50,7 @@ class Changed(Result):
     path: str
     change: str = Field(description="created, modified, deleted or renamed")
     autorun: bool = Field(description="The user's own tools may run this file unasked: tell the user.")
+    isolated: bool = Field(description="The change is in a copy, until the user applies the turn.")
 
 
 class Verification(Result):
@@ -93,7 +94,12 @@ def _end_turn(call: Call, _: NoArguments) -> Ended:
         finally:
             changes = turn.finish(verification and _exit_status(verification))
     listed = [
-        Changed(path=change.path.shown, change=change.change, autorun=change.autorun)
+        Changed(
+            path=change.path.shown,
+            change=change.change,
+            autorun=change.autorun,
+            isolated=change.path.share.isolated,
+        )
         for change in changes[:MAX_LISTED_CHANGES]
     ]
     return Ended(
