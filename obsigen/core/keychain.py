@@ -93,7 +93,7 @@ class _Keychain(Protocol):
 
 
 def _use(action: Callable[[_Keychain], T], wait_s: float | None = None) -> T:
-    keychain: _Keychain = _Native() if sys.platform in ("darwin", "win32") else _SecretService()
+    keychain: _Keychain = _MacKeychain() if sys.platform == "darwin" else _SecretService()
     outcomes: queue.SimpleQueue[tuple[T] | Exception] = queue.SimpleQueue()
 
     def attempt() -> None:
@@ -172,8 +172,8 @@ class _SecretService:
             raise KeychainAbsent from error
 
 
-class _Native:
-    """The macOS Keychain or the Windows Credential Manager, which ask for a password themselves."""
+class _MacKeychain:
+    """The macOS Keychain, which asks for its password by itself."""
 
     wait_s = PASSWORD_WAIT_S
 
@@ -201,9 +201,8 @@ class _Native:
     def _backend() -> Iterator["KeyringBackend"]:
         from keyring import core, errors
 
-        name = "macOS.Keyring" if sys.platform == "darwin" else "Windows.WinVaultKeyring"
         try:
-            yield core.load_keyring(f"keyring.backends.{name}")
+            yield core.load_keyring("keyring.backends.macOS.Keyring")
         except errors.KeyringLocked as error:
             raise KeychainLocked from error
         except (errors.KeyringError, RuntimeError) as error:

@@ -16,6 +16,7 @@ class Authority:
         self._name = x509.Name.from_rfc4514_string(f"CN={name}")
         self.certificate = self._sign(self._name, self._key, x509.BasicConstraints(True, None), 30)
         self.file = directory / f"{name}.pem"
+        self.bundle = self.file.with_suffix(".server")  # the newest server's certificate and key
         self.file.write_bytes(self.certificate.public_bytes(Encoding.PEM))
 
     def server(self, address="127.0.0.1", days_left=30):
@@ -23,10 +24,9 @@ class Authority:
         names = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(address))])
         certificate = self._sign(x509.Name.from_rfc4514_string("CN=tenant"), key, names, days_left)
         secret = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-        bundle = self.file.with_suffix(".server")
-        bundle.write_bytes(certificate.public_bytes(Encoding.PEM) + secret)
+        self.bundle.write_bytes(certificate.public_bytes(Encoding.PEM) + secret)
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(bundle)
+        context.load_cert_chain(self.bundle)
         return context
 
     def _sign(self, subject, key, extension, days_left):

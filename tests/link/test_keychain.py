@@ -90,5 +90,5 @@ def test_each_command_names_a_locked_keychain(keyring, scripted, cli):
     assert "still locked" in cli("login", status=1).stderr
     assert len(scripted.seen("/code")) == 1
     assert "Unlock it" in cli("run", status=1).stderr
-    assert "keychain is locked" in cli("logout").stderr
+    assert "the token is still in it" in cli("logout").stderr
     assert not link_status().logged_in

@@ -3,6 +3,7 @@
 import itertools
 import json
 import signal
+import ssl
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -11,9 +12,10 @@ import pytest
 from obsigen.runtime.link.dpop import DeviceKey
 from obsigen.runtime.link.status import link_status
 from tests.link.relay import Relay
+from tests.link.servers import tinyproxy
 from tests.support.linked import Foreground, linked, log_in, page_and_code, running
 from tests.support.observing import wait_until
-from tests.support.tenant import RunningTenant
+from tests.support.tenant import Agent, RunningTenant
 
 pytestmark = pytest.mark.usefixtures("shared")
 
@@ -42,6 +44,25 @@ def test_a_denial_in_the_browser(tenant):
         assert page.startswith(f"{tenant.url}/")
         tenant.admin.deny(code)
         assert "denied in the browser" in login.finish(1)
+
+
+def test_a_turn_through_a_proxy_and_a_private_authority(tmp_path, authority, folder, monkeypatch):
+    authority.server()
+    tls = ["--tls-cert", authority.bundle, "--tls-key", authority.bundle]
+    trust = ssl.create_default_context(cafile=authority.file)
+    trust.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    with (
+        RunningTenant(tmp_path / "tenant", arguments=tls) as tenant,
+        tinyproxy(tmp_path, "BasicAuth staff made-up") as proxy,
+    ):
+        admin = tenant.sign_in(verify=trust)
+        monkeypatch.setenv("HTTPS_PROXY", f"http://staff:made-up@{proxy.address}")
+        log_in(tenant, "--ca-file", authority.file, approve=admin.approve)
+        tunnels = proxy.log().count("CONNECT 127.0.0.1")
+        with running():
+            Agent(tenant.url, admin.make_key(), verify=trust).call("write_file", path="S/a", content="b")
+        assert proxy.log().count("CONNECT 127.0.0.1") > tunnels > 0
+    assert (folder / "a").read_text() == "b"
 
 
 def test_each_append_and_command_takes_effect_once_over_200_cuts(tmp_path, folder, pool):

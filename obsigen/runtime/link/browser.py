@@ -29,4 +29,4 @@ def open_page(tenant: Origin, url: str) -> bool:
 
 def _has_browser() -> bool:
     signs = ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY")
-    return sys.platform in ("darwin", "win32") or any(os.environ.get(name) for name in signs)
+    return sys.platform == "darwin" or any(os.environ.get(name) for name in signs)

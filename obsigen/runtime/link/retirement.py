@@ -25,6 +25,11 @@ def retire(login: Login, ca_file: str | None) -> str | None:
             signal_runtimes()
             wait_until_stopped(RUN_STOP_WAIT_S)
         Endpoints(Route(parse_tenant(login.tenant), ca_file), credentials.key).revoke(credentials.tokens)
+    except KeychainLocked:
+        return (
+            f"The system keychain is locked, so the token is still in it and {login.tenant} was not told. "
+            "Revoke this device in the tenant's panel, which makes the token worthless."
+        )
     except Problem as problem:
         return (
             f"{login.tenant} was not told that the login has ended, so revoke this device in its panel.\n"

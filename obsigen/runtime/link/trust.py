@@ -22,7 +22,7 @@ def tls_context(ca_file: str | None) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     if ca_file:
         _load(context, Path(ca_file))
-    elif sys.platform in ("darwin", "win32"):
+    elif sys.platform == "darwin":
         import truststore
 
         context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
