@@ -80,8 +80,8 @@ class Capture:
 
     def _with_parents(self, path: str, *, only_moves: bool = False) -> None:
         self._one(path, only_moves=only_moves)
-        while self._ledger.record.share_of(path := parent_of(path)) and path not in self.paths:
-            if self._one(path).exists:
+        while (path := parent_of(path)) not in self.paths and path not in self._ledger.pending:
+            if not self._ledger.record.share_of(path) or self._one(path).exists:
                 break
 
     def _one(self, path: str, *, only_moves: bool = False) -> State:

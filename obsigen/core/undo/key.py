@@ -9,7 +9,7 @@ from obsigen.core import keychain
 from obsigen.core.errors import Problem
 from obsigen.core.storage import locked, write_private
 from obsigen.core.stored import Stored, load, read_stored, save
-from obsigen.core.undo.layout import copies_dir, files_in, store_dir
+from obsigen.core.undo.layout import copies_dir, files_in, in_store
 
 KeyPlace = Literal["keychain", "file"]
 _SECRET_NAME = "undo-key"
@@ -22,14 +22,14 @@ class KeyNote(Stored):
 
 def key_place() -> KeyPlace | None:
     """None until the first copy is made. Never asks the keychain."""
-    note = load(store_dir() / "key.json", KeyNote)
+    note = load(in_store("key.json"), KeyNote)
     return note.place if note else None
 
 
 def open_key() -> bytes:
     """The store's key. A new one is made only while there is no copy that it would orphan."""
-    with locked(store_dir() / "key.lock"):
-        note = load(store_dir() / "key.json", KeyNote)
+    with locked(in_store("key.lock")):
+        note = load(in_store("key.json"), KeyNote)
         key = _read(note.place if note else "file")
         if key and note is None:
             return _note(key, "file")
@@ -40,7 +40,7 @@ def open_key() -> bytes:
         if note is None and (key := _read("keychain")):
             return _note(key, "keychain")
         in_keychain = note and note.place == "keychain"
-        where = "the system keychain" if in_keychain else str(store_dir() / "key")
+        where = "the system keychain" if in_keychain else str(in_store("key"))
         advice = "Use your desktop session, where the keychain is" if in_keychain else "Put that file back"
         raise Problem(
             f"The key that seals the undo copies is missing from {where}, so nothing was changed. "
@@ -52,7 +52,7 @@ def _read(place: KeyPlace) -> bytes | None:
     if place == "keychain":
         text = keychain.read_secret(_SECRET_NAME) or ""
     else:
-        text = (read_stored(store_dir() / "key") or b"").decode(errors="replace")
+        text = (read_stored(in_store("key")) or b"").decode(errors="replace")
     with suppress(ValueError):
         if len(key := bytes.fromhex(text)) == 32:
             return key
@@ -64,14 +64,14 @@ def _make() -> bytes:
     with suppress(Problem):
         if keychain.keychain_state() == "ready":
             keychain.write_secret(_SECRET_NAME, key.hex())
-            (store_dir() / "key").unlink(missing_ok=True)
+            in_store("key").unlink(missing_ok=True)
             return _note(key, "keychain")
-    write_private(store_dir() / "key", key.hex().encode() + b"\n")
+    write_private(in_store("key"), key.hex().encode() + b"\n")
     return _note(key, "file")
 
 
 def _note(key: bytes, place: KeyPlace) -> bytes:
-    save(store_dir() / "key.json", KeyNote(place=place, fingerprint=_fingerprint(key)))
+    save(in_store("key.json"), KeyNote(place=place, fingerprint=_fingerprint(key)))
     return key
 
 
@@ -82,6 +82,6 @@ def _fingerprint(key: bytes) -> str:
 def key_stamp() -> int | None:
     """Changes when a new key is made, which another process may do once the store is empty."""
     try:
-        return os.stat(store_dir() / "key.json").st_mtime_ns
+        return os.stat(in_store("key.json")).st_mtime_ns
     except FileNotFoundError:
         return None

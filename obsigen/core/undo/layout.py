@@ -4,6 +4,7 @@ import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
 from obsigen.core.places import state_dir
@@ -11,23 +12,33 @@ from obsigen.core.storage import open_private
 
 
 def store_dir() -> Path:
-    return state_dir() / "undo"
+    return in_store("")
+
+
+def in_store(name: str) -> Path:
+    return _joined(state_dir(), name)
+
+
+@lru_cache(maxsize=32)
+def _joined(state: Path, name: str) -> Path:
+    # Joining paths anew for each copy would cost as much as sealing it.
+    return state / "undo" / name
 
 
 def manifests_dir() -> Path:
-    return store_dir() / "turns"
+    return in_store("turns")
 
 
 def copies_dir() -> Path:
-    return store_dir() / "copies"
+    return in_store("copies")
 
 
 def drafts_dir() -> Path:
-    return store_dir() / "drafts"
+    return in_store("drafts")
 
 
 def snapshots_dir() -> Path:
-    return store_dir() / "snapshots"
+    return in_store("snapshots")
 
 
 def files_in(directory: Path) -> list[Path]:
@@ -46,7 +57,7 @@ def make_private(directory: Path) -> None:
 @contextmanager
 def using_store(operation: int = fcntl.LOCK_SH) -> Iterator[None]:
     """Hold this from making a copy until a manifest names it. A sweep holds it exclusively."""
-    descriptor = open_private(store_dir() / "store.lock")
+    descriptor = open_private(in_store("store.lock"))
     try:
         fcntl.flock(descriptor, operation)
         yield

@@ -90,7 +90,7 @@ class Recorder:
     def covers(self, path: str, *, is_absent: bool = False) -> bool:
         """The quick way to `capture` one path, for when nothing has to be looked at."""
         pending = self.ledger.pending
-        if parent_of(path) not in pending:
+        if path.rpartition("/")[0] not in pending:
             return False
         if path not in pending:
             if not is_absent or path in self.record.entries:

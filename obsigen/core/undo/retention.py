@@ -12,9 +12,9 @@ from obsigen.core.undo.layout import (
     copies_dir,
     drafts_dir,
     files_in,
+    in_store,
     manifests_dir,
     snapshots_dir,
-    store_dir,
     using_store,
 )
 from obsigen.core.undo.manifest import is_live, manifest_path, read_manifest
@@ -71,7 +71,7 @@ def make_room(goal_bytes: int, keep: Collection[str]) -> None:
 def _sweep_is_due() -> bool:
     """A crash can leave a copy that no manifest names, so the store is swept daily."""
     with suppress(FileNotFoundError):
-        return (store_dir() / "swept").stat().st_mtime < time.time() - _DAY_S
+        return in_store("swept").stat().st_mtime < time.time() - _DAY_S
     return copies_dir().exists()
 
 
@@ -90,7 +90,7 @@ def _drop(turns: Iterable[Path], indexes: Collection[Path]) -> int:
             path.unlink()
     with editing_usage() as usage:
         usage.used = count_usage()
-    (store_dir() / "swept").touch(0o600)
+    in_store("swept").touch(0o600)
     return len(ended)
 
 

@@ -3,7 +3,7 @@
 import errno
 import os
 import stat
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import Self
 
@@ -54,18 +54,16 @@ class Tree:
         return self._open[1], name
 
     def _descend(self, directory: str) -> int:
-        descriptor, reached = os.open("/", _PASSAGE), ""
-        try:
-            for name in directory.split("/")[1:]:
-                reached = f"{reached}/{name}"
-                if self._may_unlock(reached) and not os.access(name, os.R_OK | os.X_OK, dir_fd=descriptor):
-                    self._unlock(reached, descriptor, name)
-                descriptor, previous = os.open(name, _PASSAGE, dir_fd=descriptor), descriptor
-                os.close(previous)
-        except BaseException:
+        with suppress(PermissionError):
+            descriptor = _open_passage(directory)
+            if not self._roots or os.access(".", os.X_OK, dir_fd=descriptor):
+                return descriptor
             os.close(descriptor)
-            raise
-        return descriptor
+        return _open_passage(directory, self._unlock_passage)
+
+    def _unlock_passage(self, path: str, holder: int, name: str) -> None:
+        if self._may_unlock(path) and not os.access(name, os.R_OK | os.X_OK, dir_fd=holder):
+            self._unlock(path, holder, name)
 
     def _may_unlock(self, path: str) -> bool:
         return any(is_within(path, root) for root in self._roots)
@@ -167,6 +165,20 @@ class Tree:
                     if entry.is_dir(follow_symlinks=False):
                         waiting.append(found[-1][0])
             yield from found
+
+
+def _open_passage(directory: str, prepare: Callable[[str, int, str], None] | None = None) -> int:
+    descriptor, reached = os.open("/", _PASSAGE), ""
+    try:
+        for name in directory.split("/")[1:]:
+            if prepare:
+                prepare(reached := f"{reached}/{name}", descriptor, name)
+            descriptor, previous = os.open(name, _PASSAGE, dir_fd=descriptor), descriptor
+            os.close(previous)
+    except BaseException:
+        os.close(descriptor)
+        raise
+    return descriptor
 
 
 def _change_mode(holder: int, name: str, mode: int) -> None:

@@ -9,7 +9,7 @@ from obsigen.core.storage import locked
 from obsigen.core.turns.live import end_live_turn
 from obsigen.core.undo.copies import Copies
 from obsigen.core.undo.history import Heading, StoredTurn, find_turn, headings
-from obsigen.core.undo.layout import store_dir, using_store
+from obsigen.core.undo.layout import in_store, store_dir, using_store
 from obsigen.core.undo.manifest import Manifest
 from obsigen.core.undo.record import TurnRecord
 from obsigen.core.undo.recovery import clear_spares, recover
@@ -67,7 +67,7 @@ def check_undoable(turn: StoredTurn) -> None:
 @contextmanager
 def _one_at_a_time() -> Iterator[None]:
     try:
-        with locked(store_dir() / "undo.lock"):
+        with locked(in_store("undo.lock")):
             yield
     except OSError as error:
         raise Problem(

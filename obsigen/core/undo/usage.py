@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from obsigen.core.storage import open_private
-from obsigen.core.undo.layout import store_dir
+from obsigen.core.undo.layout import in_store, store_dir
 
 _FORMAT = struct.Struct("<Bqq")
 _VERSION = 1
@@ -28,7 +28,7 @@ def on_disk(size: int) -> int:
 
 def read_usage() -> Usage:
     try:
-        data = (store_dir() / "usage").read_bytes()
+        data = in_store("usage").read_bytes()
     except FileNotFoundError:
         data = b""
     return _parse(data)
@@ -36,7 +36,7 @@ def read_usage() -> Usage:
 
 @contextmanager
 def editing_usage() -> Iterator[Usage]:
-    descriptor = open_private(store_dir() / "usage")
+    descriptor = open_private(in_store("usage"))
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         usage = _parse(os.pread(descriptor, _FORMAT.size, 0))

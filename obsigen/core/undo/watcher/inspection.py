@@ -8,7 +8,7 @@ from typing import NamedTuple
 from obsigen.core.folders.share import Share
 from obsigen.core.undo.watcher.calls import WRITING_FLAGS, Call, Effect, Place
 from obsigen.core.undo.watcher.kernel import AT_FDCWD, Memory
-from obsigen.core.undo.watcher.view import Target, View
+from obsigen.core.undo.watcher.view import NAME_CODEC, Target, View
 
 _AT_SYMLINK_NOFOLLOW, _AT_SYMLINK_FOLLOW = 0x100, 0x400
 _RENAME_EXCHANGE = 2
@@ -31,11 +31,10 @@ class Inspector:
 
     def intent(self, thread: int, call: Call, arguments: Arguments) -> Target | Intent | None:
         """A lone target is the usual answer. None if no share is touched."""
-        flags = 0 if call.flags is None else arguments[call.flags]
-        effect = call.effect
+        _, _, _, effect, place, follows, flags_at, _ = call
+        flags = 0 if flags_at is None else arguments[flags_at]
         if effect is Effect.CHANGE:
-            follows = call.follows and not flags & _AT_SYMLINK_NOFOLLOW
-            target = self._target(thread, call.place, arguments, follows)
+            target = self._target(thread, place, arguments, follows and not flags & _AT_SYMLINK_NOFOLLOW)
             return target if target and target.exists else None
         if effect is Effect.OPEN:
             return self._opening(thread, call, arguments, flags)
@@ -54,12 +53,11 @@ class Inspector:
     def _target(
         self, thread: int, place: Place, arguments: Arguments, follows: bool, in_root: bool = False
     ) -> Target | None:
+        directory_at, path_at = place
         # A descriptor is a signed 32-bit number in a 64-bit register.
-        directory = (
-            AT_FDCWD if place.directory is None else (arguments[place.directory] & 0xFFFFFFFF ^ 2**31) - 2**31
-        )
-        if place.path is not None and (address := arguments[place.path]):
-            text = os.fsdecode(self._memory.read_text(thread, address))
+        directory = AT_FDCWD if directory_at is None else (arguments[directory_at] + 2**31) % 2**32 - 2**31
+        if path_at is not None and (address := arguments[path_at]):
+            text = self._memory.read_text(thread, address).decode(*NAME_CODEC)
             if text := text.lstrip("/") if in_root else text:
                 return self._view.of_path(thread, directory, text, follows=follows)
         return self._view.of_descriptor(thread, directory)

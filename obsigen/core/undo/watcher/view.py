@@ -3,18 +3,21 @@
 import errno
 import os
 import re
+import sys
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from obsigen.core.folders.share import Share
 from obsigen.core.undo.watcher.kernel import AT_FDCWD, look_without_links
 
+NAME_CODEC = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 _MAX_LINKS = 40
 _OWN_PROC = ("/proc/self", "/proc/thread-self")
 _PROC_LINK = re.compile(r"/proc/(?:self|thread-self)/(cwd|root|fd/\d+)")
 
 
-class Target(NamedTuple):
+@dataclass(slots=True)
+class Target:
     path: str
     """Where its bytes are."""
     seen: str
@@ -24,13 +27,12 @@ class Target(NamedTuple):
 class View:
     def __init__(self, shares: Sequence[Share]) -> None:
         inner_first = sorted(shares, key=lambda share: len(share.path), reverse=True)
-        self._places = [(share.path + "/", len(share.path), share.root) for share in inner_first]
+        self._places = [(share.path + "/", share.path, share.root) for share in inner_first]
 
     def _stored_at(self, seen: str) -> str | None:
-        seen_as_directory = seen + "/"
-        for prefix, length, root in self._places:
-            if seen_as_directory.startswith(prefix):
-                return root + seen[length:]
+        for prefix, place, root in self._places:
+            if seen.startswith(prefix) or seen == place:
+                return seen if root == place else root + seen[len(place) :]
         return None
 
     def of_descriptor(self, thread: int, descriptor: int) -> Target | None:
@@ -48,7 +50,7 @@ class View:
             return None
         if path and "//" not in seen and "/../" not in seen and not seen.endswith(("/", "/.", "/..")):
             # Most paths hold no link, and one call shows it.
-            found = look_without_links(os.fsencode(path))
+            found = look_without_links(path.encode(*NAME_CODEC))
             if found == -errno.ENOENT:
                 return Target(path, seen, False)
             if found >= 0:
