@@ -1,4 +1,4 @@
-"""The zipapp as a process: how soon it starts, how much memory it holds, and what ten times the size costs."""
+"""The zipapp as a process: its start, its memory, and what ten times the size costs."""
 
 import os
 import subprocess

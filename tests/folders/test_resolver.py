@@ -61,6 +61,11 @@ def test_a_bad_path_gets_its_code(shares, folder, monkeypatch, text, code):
     assert refused.value.code == code
 
 
+def test_dots_do_not_lead_from_one_share_to_another_name(shares):
+    with pytest.raises(Refusal, match="leads outside"):
+        resolve("S/../salaries.csv", shares)
+
+
 def test_a_link_stands_for_itself_when_it_is_not_followed(shares):
     assert resolve("S/out", shares, follow=False).parts == ("out",)
 

@@ -78,7 +78,8 @@ def _resolve(text: str, shares: Sequence[Share], follow: bool) -> SharedPath:
         text = os.path.expanduser("~") + text[1:]
     # The request's own `..` is settled by name alone, so it cannot probe what lies outside.
     first, *rest = os.path.normpath(text).split("/")
-    if first == "..":
+    typed_first = next((name for name in text.split("/") if name != "."), first)
+    if first == ".." or first != typed_first:
         raise _outside(shares)
     if first == ".":
         raise Refusal(Code.OUTSIDE_SHARES, f"That path names no shared folder. {_where_to_work(shares)}")
