@@ -8,6 +8,8 @@ from functools import lru_cache
 from obsigen.core.fence.launch import Launch
 from obsigen.core.files.redaction import redact
 from obsigen.core.folders.credentials import home_directory
+from obsigen.core.folders.paths import is_within
+from obsigen.core.folders.routes import route_to
 from obsigen.core.folders.share import Network
 from obsigen.core.profiles import load_profile
 
@@ -49,6 +51,19 @@ def _passes(name: str, value: str, offline: bool) -> bool:
     return not (_is_listed(name, "session") or _is_listed(name, "stale") or looks_secret(name, value))
 
 
+@lru_cache(maxsize=16)
+def _shares_last(path: str, shares: tuple[str, ...]) -> str:
+    """The user agrees to `ls` or `mkdir`, not to a program that a turn has put on PATH under that name."""
+
+    def is_in_a_share(directory: str) -> bool:
+        steps = route_to(f"{directory}/program").directories
+        return not os.path.isabs(directory) or any(
+            is_within(step, share) for step in steps for share in shares
+        )
+
+    return os.pathsep.join(sorted(path.split(os.pathsep), key=is_in_a_share))
+
+
 def _is_listed(name: str, table: str) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in load_profile("environment")[table]["names"])
 
@@ -57,4 +72,5 @@ def _completed(variables: dict[str, str], launch: Launch) -> dict[str, str]:
     variables.setdefault("PATH", os.defpath)
     if not launch.attached:
         variables |= load_profile("environment")["unattended"]
+        variables["PATH"] = _shares_last(variables["PATH"], tuple(share.path for share in launch.all_shares))
     return variables | {name: os.environ[name] for name in launch.share.env if name in os.environ}

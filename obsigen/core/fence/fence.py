@@ -37,7 +37,7 @@ class Fence:
         self._scratch: Scratch | None = None
         self._spare_network: PrivateNetwork | None = None
         self._keeps_spare = self._works = self._closed = False
-        self._lock = threading.Lock()
+        self._lock, self._checking = threading.Lock(), threading.Lock()
 
     def prepare(self, shares: Sequence[Share]) -> None:
         """Get ready for these shares in the background, so that the first command does not wait."""
@@ -48,8 +48,12 @@ class Fence:
 
     def check(self) -> None:
         """Run a real command in a real fence. Success is remembered; a failure is tried again."""
-        if self._works:
-            return
+        with self._checking:
+            if not self._works:
+                self._try_a_command()
+                self._works = True
+
+    def _try_a_command(self) -> None:
         require_supported_system()
         try:
             share = Share(name="trial", path="/trial", backing=self.scratch().new_directory())
@@ -63,7 +67,6 @@ class Fence:
             turn.close()
         if (outcome := process.outcome()).exit_code:
             raise unavailable(f"A trial command failed in it: {outcome.stderr.strip()[:400]}")
-        self._works = True
 
     def open_turn(self, turn_id: str) -> TurnFence:
         turn = TurnFence(self, turn_id)
@@ -108,6 +111,8 @@ class Fence:
     def _warm_up(self, shares: tuple[Share, ...]) -> None:
         # The command that needs what failed here will meet the failure again, and report it.
         self.planner.keep_only(shares)
+        with suppress(Problem):
+            self.check()
         self._make_spare_network()
         for share in shares:
             with suppress(Problem, OSError):

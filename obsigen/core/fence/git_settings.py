@@ -40,7 +40,7 @@ def users_git_settings(share: Share, shares: tuple[Share, ...]) -> tuple[Setting
 
 @lru_cache(maxsize=64)
 def git_files(
-    users: tuple[Settings, str], directory: str, hide: tuple[str, ...], config_is_held: bool
+    users: tuple[Settings, str], directory: str, hide: tuple[str, ...], config_is_held: bool, read_only: bool
 ) -> tuple[tuple[str, str], ...]:
     """The name and text of each file that belongs in `directory`."""
     settings, ignores = users
@@ -54,6 +54,9 @@ def git_files(
     )
     if config_is_held:
         settings += (("branch.autoSetupMerge", "false"),)  # so that `git checkout -b` needs no change to it
+    if read_only:
+        # `git status` runs unasked, and must not take programs to run from a repository that a turn forged.
+        settings += (("safe.bareRepository", "explicit"),)
     secret = load_profile("names")["secret"]
     hidden = [pattern.removeprefix(".") if pattern.startswith("./") else pattern for pattern in hide]
     ignored = [*secret["files"], *(f"!{name}" for name in secret["readable"]), *hidden, ignores]

@@ -18,12 +18,12 @@ _DENIED = re.compile(
 )
 _MISSING = re.compile(r"no such file|directory nonexistent|ENOENT|not found", re.I)
 _NETWORK = re.compile(
-    r"network is unreachable|could not resolve|name resolution|name or service not known|nodename nor servname"
-    r"|ENOTFOUND|EAI_AGAIN|ENETUNREACH|dns error|connection refused|ECONNREFUSED|couldn't connect|failed to connect",
+    r"network is unreachable|could not resolve|name resolution|name or service not known|nodename nor"
+    r"|ENOTFOUND|EAI_AGAIN|ENETUNREACH|dns error|connection refused|ECONNREFUSED|failed to connect",
     re.I,
 )
 _SESSION = re.compile(
-    r"docker daemon|docker\.sock|authentication agent|open display|DBUS_SESSION_BUS|/dev/tty|no new privileges",
+    r"docker daemon|docker\.sock|authentication agent|open display|DBUS_SESSION_BUS|/dev/tty|new privileges",
     re.I,
 )
 _MEMORY = re.compile(r"MemoryError|cannot allocate|out of memory|bad_alloc|failed to allocate", re.I)
@@ -36,7 +36,7 @@ _LOOKED_AT = 8192
 
 def hint_for(launch: Launch, policy: Policy, limits: Limits, exit_code: int, output: str) -> str | None:
     output = output[-_LOOKED_AT:]
-    line = " ".join(launch.argv[2:] if launch.argv[1:2] == ("-c",) else launch.argv)[:_LOOKED_AT]
+    line = " ".join(launch.argv[1:])[:_LOOKED_AT]
     hint = None
     if exit_code:
         hint = _repository_hint(policy, output) or _path_hint(launch, policy, output)

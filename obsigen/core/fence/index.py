@@ -120,8 +120,10 @@ class ShareIndex:
                 self._unread.add(directory)
 
     def _hear(self, directory: _Directory, event: Event) -> None:
-        path = self._path(directory) + "/" + event.name
-        if event.mode_only:
+        if not event.name:
+            self._unread.add(directory)
+        elif event.mode_only:
+            path = f"{self._path(directory)}/{event.name}"
             if (child := directory.children.get(event.name)) and not os.access(path, os.R_OK | os.X_OK):
                 self._unread.add(child)
         elif event.is_directory or self._rule(directory, event.name, False, may_be_link=True):
@@ -231,7 +233,8 @@ class ShareIndex:
             self._moved = True
         if rule:
             self._note(directory, name, rule, status)
-        elif enters and self._entries.pop(directory.prefix + name, None):
+        elif enters and directory.prefix + name in self._entries:
+            del self._entries[directory.prefix + name]  # it could not be listed: see whether it can now
             self._unread.add(directory.children[name])
 
     def _note(self, directory: _Directory, name: str, rule: Rule, status: os.stat_result) -> None:

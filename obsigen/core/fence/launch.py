@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from obsigen.core.folders.resolver import locate
-from obsigen.core.folders.share import Asking, Share
+from obsigen.core.folders.share import Share
 
 READS_ONLY = (
     "this command runs without leave to write: it was taken for one that only reads, or the turn only plans"
@@ -66,8 +66,6 @@ def why_read_only(share: Share, launch: Launch) -> str | None:
         return READS_ONLY
     if share.isolated and share.backing is None:
         return f'the share "{share.name}" is --isolated and this turn has no copy of it'
-    if share.ask is Asking.ALWAYS and launch.share.ask is not Asking.ALWAYS:
-        return f'the share "{share.name}" is --ask always, so only commands run in it may change it'
     return None
 
 

@@ -22,4 +22,7 @@ class Plan:
     explain: Callable[[int, str], list[str]]
 
     def git_files(self, directory: str) -> tuple[tuple[str, str], ...]:
-        return git_files(self.users_git, directory, self.launch.share.hide, not self.launch.unlock_autorun)
+        launch = self.launch
+        return git_files(
+            self.users_git, directory, launch.share.hide, not launch.unlock_autorun, launch.read_only
+        )

@@ -104,10 +104,8 @@ class Planner:
         if not names:
             return []
         more = f" and {len(names) - _NAMES_IN_A_NOTE:,} more" if len(names) > _NAMES_IN_A_NOTE else ""
-        return [
-            f"New, and protected or run unasked by the user's tools: {', '.join(names[:_NAMES_IN_A_NOTE])}{more}. "
-            "Later commands find them read-only."
-        ]
+        listed = ", ".join(names[:_NAMES_IN_A_NOTE]) + more
+        return [f"New, and protected or run unasked by the user's tools, so flagged for the user: {listed}."]
 
     def _drop(self, unwanted: Callable[[object], bool]) -> None:
         with self._lock:

@@ -40,7 +40,7 @@ class Profile:
             verdict = "allow" if access is Access.WRITE else "deny"
             self._lines.append(_RULES[access].format(path=self._parameter(path), verdict=verdict))
         # Programs stat their way down to a place. `ls` and git also need to stat what they cannot open.
-        for path in sorted({step for path in (*dict(ordered), *links) for step in _way_to(path)}):
+        for path in sorted({step for end in (*dict(ordered), *links) for step in _way_to(end)}):
             self._lines.append(f"(allow file-read-metadata (literal {self._parameter(path)}))")
 
     def pin(self, paths: Iterable[str]) -> None:

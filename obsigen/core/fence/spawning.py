@@ -33,7 +33,7 @@ def spawn(argv: Sequence[str], environment: Mapping[str, str], descriptors: Mapp
         actions += ((os.POSIX_SPAWN_DUP2, copy, number) for number, copy in copies.items())
         return os.posix_spawn(
             argv[0],
-            argv,
+            list(argv),
             environment,
             file_actions=actions,
             setsid=True,

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -48,6 +48,11 @@ def credential_paths() -> list[tuple[Location, str]]:
     return [(location, path) for path, location in _survey().paths.items()]
 
 
+def credential_names_in(directory: str) -> Set[str]:
+    """The names, case-folded, that are credential locations in this directory."""
+    return _survey(_BURST_SECONDS).by_directory.get(directory.casefold(), frozenset())
+
+
 def present_credentials() -> dict[str, Location]:
     """The real paths of those that exist now."""
     return _survey().present
@@ -72,6 +77,9 @@ class _Survey:
             for path in _spellings(location, self._homes):
                 self._add(location, path)
         self.by_path = {path.casefold(): location for path, location in self.paths.items()}
+        self.by_directory: dict[str, set[str]] = {}
+        for path in self.by_path:
+            self.by_directory.setdefault(os.path.dirname(path), set()).add(os.path.basename(path))
 
     def _add(self, location: Location, path: str, *, inner: bool = False) -> None:
         route = route_to(path)

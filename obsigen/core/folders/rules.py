@@ -10,7 +10,8 @@ from functools import cache
 
 import fence_profiles
 import obsigen
-from obsigen.core.folders.credentials import Location, credential_at, credential_paths
+from obsigen.core.files.linear_regex import compile_linear, escape
+from obsigen.core.folders.credentials import Location, credential_at, credential_names_in
 from obsigen.core.folders.globs import compile_globs, folded, matching
 from obsigen.core.folders.paths import SharedPath, is_within
 from obsigen.core.folders.share import Share
@@ -54,14 +55,16 @@ def autorun_by(path: SharedPath) -> Rule | None:
 
 def hidden_names(directory: SharedPath, names: Iterable[str]) -> set[str]:
     """Those of a directory's entries that `hidden_by` would hide."""
-    if hidden_by(directory) and (credential_at(directory.seen) or _along(directory, Kind.HIDDEN, True)):
+    if credential_at(directory.seen) or _along(directory, Kind.HIDDEN, is_directory=True):
         return set(names)
-    here, prefix = directory.seen.casefold() + "/", "".join(folded(part) + "/" for part in directory.parts)
-    credentials = {path.casefold() for _, path in credential_paths()}
+    share, prefix = directory.share, "".join(folded(part) + "/" for part in directory.parts)
+    credentials, may_be_secret = credential_names_in(directory.seen), _names().may_be_secret
+    if not share.hide and not credentials:
+        names = [name for name in names if may_be_secret(name) or not name.isascii()]
     return {
         name
         for name in names
-        if here + name.casefold() in credentials or _hidden(directory.share, prefix + folded(name), None)
+        if name.casefold() in credentials or _hidden(share, prefix + folded(name), None)
     }
 
 
@@ -143,6 +146,9 @@ class _Names:
         self.files = _any_of(secret["files"])
         self.readable = _any_of(secret["readable"])
         self.folders = frozenset(secret["folders"])
+        shapes = (escape(name).replace(r"\*", ".*") for name in secret["files"] + secret["folders"])
+        self.may_be_secret = compile_linear(f"(?is)^(?:{'|'.join(shapes)})$")
+        """A sieve for ASCII names, ten times as fast as the rule."""
         self.autorun = [
             (Rule(Kind.AUTORUN, kind["reason"]), _any_of(kind["paths"], after="/"), kind.get("files", ()))
             for kind in kinds

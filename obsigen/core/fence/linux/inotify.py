@@ -11,7 +11,7 @@ from typing import NamedTuple
 from obsigen.core.fence.linux import libc
 
 _ATTRIB, _MOVED_FROM, _MOVED_TO, _CREATE, _DELETE = 0x4, 0x40, 0x80, 0x100, 0x200
-_OVERFLOW, _IS_DIRECTORY = 0x4000, 0x40000000
+_OVERFLOW, _WATCH_ENDED, _IS_DIRECTORY = 0x4000, 0x8000, 0x40000000
 _NAMES = _MOVED_FROM | _MOVED_TO | _CREATE | _DELETE
 _HEADER = struct.Struct("iIII")
 _READ_BYTES = 1 << 16
@@ -34,6 +34,7 @@ _LOCAL_FILE_SYSTEMS = {
 class Event(NamedTuple):
     watch: int
     name: str
+    """Empty when the watched directory itself has gone."""
     is_directory: bool
     mode_only: bool
 
@@ -97,6 +98,8 @@ def _parse(data: bytes) -> Iterator[Event | None]:
         offset += _HEADER.size + length
         if mask & _OVERFLOW:
             yield None
+        elif mask & _WATCH_ENDED:
+            yield Event(watch, "", True, False)
         elif length and mask & (_NAMES | _IS_DIRECTORY):
             name = os.fsdecode(data[offset - length : offset].rstrip(b"\0"))
             yield Event(watch, name, bool(mask & _IS_DIRECTORY), not mask & _NAMES)

@@ -20,6 +20,8 @@ MAX_MOUNTS = 2000
 @dataclass(frozen=True, slots=True)
 class Mounts:
     arguments: list[str]
+    temporary: str
+    """What TMPDIR should be."""
     movable: list[tuple[Place, str | None]]
     """Each place that another command could move during set-up, and the mask that covers it, if any."""
 
@@ -69,7 +71,7 @@ def plan_mounts(plan: Plan) -> Mounts:
         for directory in reversed(directories):
             arguments += ["--tmpfs", f"{CACHE}/{number}{directory.removeprefix(share.path)}"]
     arguments += ["--bind", plan.cache, CACHE, "--bind", temporary, TEMPORARY]
-    for path in _tops_in_temporary(policy, bare):
+    for path in (tops := _tops_in_temporary(policy, bare)):
         if os.path.islink(point := temporary + path.removeprefix(TEMPORARY)):
             os.unlink(point)
         if path not in policy.places:
@@ -84,7 +86,7 @@ def plan_mounts(plan: Plan) -> Mounts:
         ]
         if place.rule or place.access is Access.WRITE or policy.above(place):
             movable.append((place, mask))
-    return Mounts(arguments, movable)
+    return Mounts(arguments, _spare_temporary(temporary) if tops else TEMPORARY, movable)
 
 
 def _check_count(policy: Policy, pins: int) -> None:
@@ -113,6 +115,13 @@ def _tops_in_temporary(policy: Policy, bare: list[Place]) -> list[str]:
     """A share or a home under /tmp must not stand in a directory that commands can write."""
     paths = (policy.home, *(place.path for place in bare))
     return sorted({"/".join(path.split("/")[:3]) for path in paths if path.startswith(TEMPORARY + "/")})
+
+
+def _spare_temporary(temporary: str) -> str:
+    """A tool may want the very name in /tmp that a share stands under, as pytest does."""
+    with suppress(FileExistsError):
+        os.mkdir(f"{temporary}/.temporary", 0o700)
+    return f"{TEMPORARY}/.temporary"
 
 
 def _root_tree(policy: Policy, bare: list[Place], views: int, git_files: tuple[tuple[str, str], ...]) -> Tree:

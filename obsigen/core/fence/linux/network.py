@@ -13,12 +13,12 @@ class PrivateNetwork:
     """Bubblewrap makes the namespaces and leaves. Two descriptors keep them, so no process has to."""
 
     def __init__(self) -> None:
+        argv = (bubblewrap(), "--unshare-user", "--unshare-net", "--ro-bind", "/", "/")
         self.enter = (
             required_program("nsenter", "util-linux"),
             *("--user=/proc/self/fd/4", "--net=/proc/self/fd/5", "--preserve-credentials", "--"),
         )
         self.descriptors: dict[int, int] = {}
-        argv = (bubblewrap(), "--unshare-user", "--unshare-net", "--ro-bind", "/", "/")
         streams, parent = Streams(None), ParentThread(())
         try:
             prepare_gate(streams)

@@ -1,4 +1,4 @@
-"""Finds the host's Unix sockets in places that a command sees. One connects even through a read-only mount."""
+"""Finds the host's Unix sockets in what a command sees. They connect even through a read-only mount."""
 
 import os
 import re
@@ -7,14 +7,15 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-_UNCONNECTED = rb" 01 +(\d+) (%s/[^\n]*)"
+# Type and state: a datagram socket in any state, or any other that is not one end of a connection.
+_REACHABLE = rb" (?:0002 0.|000. 01) +(\d+) (%s/[^\n]*)"
 
 
 def host_sockets(places: Iterable[str], own_sockets: Callable[[], Collection[int]]) -> list[str]:
     """`own_sockets` gives the inodes that fenced commands hold; those stay reachable."""
     listing = Path("/proc/net/unix").read_bytes()
     prefixes = b"(?:%s)" % b"|".join(re.escape(os.fsencode(place)) for place in places)
-    bound = re.findall(_UNCONNECTED % prefixes, listing)
+    bound = re.findall(_REACHABLE % prefixes, listing)
     own = own_sockets() if bound else ()
     found = []
     for inode, name in bound:

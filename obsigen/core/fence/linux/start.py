@@ -7,7 +7,7 @@ from obsigen.core.fence.environment import fenced_environment
 from obsigen.core.fence.linux.bubblewrap import ISOLATION, bubblewrap, explain_failure, memory_file
 from obsigen.core.fence.linux.family import NamespaceFamily
 from obsigen.core.fence.linux.gate import FIRST_PROCESS, abandon, open_gate, prepare_gate, waiting_process
-from obsigen.core.fence.linux.mounts import CACHE, GIT, TEMPORARY, Mounts, plan_mounts
+from obsigen.core.fence.linux.mounts import CACHE, GIT, Mounts, plan_mounts
 from obsigen.core.fence.linux.network import PrivateNetwork
 from obsigen.core.fence.linux.seccomp import seccomp_program
 from obsigen.core.fence.plan import Plan
@@ -64,7 +64,7 @@ def _spawn(
     if network is None and launch.share.network is not Network.ON:
         options.append("--unshare-net")
     # Through a descriptor, so that `ps` shows no value and no LD_ variable acts on bubblewrap itself.
-    for name, value in fenced_environment(launch, temporary=TEMPORARY, cache=CACHE, git=GIT).items():
+    for name, value in fenced_environment(launch, temporary=mounts.temporary, cache=CACHE, git=GIT).items():
         options += ["--setenv", name, value]
     argv = (bubblewrap(), "--args", str(_OPTIONS_FD), "--", SHELL, "-c", FIRST_PROCESS, "fence", *launch.argv)
     descriptors = streams.theirs | (network.descriptors if network else {})
