@@ -1,24 +1,18 @@
 """The HTML page, in a real browser."""
 
-import shutil
-
 import pytest
-from playwright.sync_api import sync_playwright
 
 from obsigen.core.audit import events
 from obsigen.core.audit.head import day_files
 from obsigen.core.audit.log import record
+from tests.support.browser import chromium
 from tests.support.logs import HASH, ago, record_report_turn
-
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert chromium, "these tests need chromium on PATH"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET, timeout=120_000)
+    with chromium() as running:
+        yield running
 
 
 @pytest.fixture

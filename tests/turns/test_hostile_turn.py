@@ -182,3 +182,14 @@ def test_it_cannot_send_more_than_its_budget_by_tool_or_by_command(office, cli):
         replies = obey(device, [("read_file", {"path": "Work/data.txt"}), command("cat data.txt")] * 2)
     assert list(map(code_of, replies)) == [None, None, "over_budget", "over_budget"]
     assert sum(entry["size"] for entry in audit_json("--sent")) == 2 * 7700
+
+
+def test_failing_edits_are_no_way_round_the_budget_or_the_log(office, cli):
+    cli("config", "turn-sent-bytes", "1000")
+    (office / "Work/price.txt").write_text("the price is 4711 euro\n")
+    probe = "edit_file", {"path": "Work/price.txt", "edits": [{"old": "the price is 0000 euro", "new": ""}]}
+    with Device() as device:
+        replies = obey(device, [probe] * 60)
+    assert "4711" in replies[0]["error"]["message"]
+    assert code_of(replies[-1]) == "over_budget"
+    assert "Work/price.txt" in cli("audit", "--sent").stdout

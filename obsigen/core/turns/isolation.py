@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 # Each is as large as its folder, and a tenant can start turns without end.
 MAX_WAITING_TURNS = 20
 _DROPPED = ".dropped-"
+_ABANDONED_SECONDS = 600  # until then, whoever dropped a copy may still be deleting it
 
 
 def isolate(turn_id: str, share: "Share", cancel: "Cancel") -> "Share":
@@ -64,10 +65,12 @@ def prune_isolated() -> None:
     """Drop copies older than seven days, and what an interrupted removal left."""
     with suppress(OSError), os.scandir(_copies_dir()) as entries:
         for entry in entries:
-            if entry.name.startswith(_DROPPED):
+            age = time.time() - entry.stat().st_mtime
+            if not entry.name.startswith(_DROPPED):
+                if age > KEEP_SECONDS:
+                    drop_copies(entry.name)
+            elif age > _ABANDONED_SECONDS:
                 _remove(Path(entry))
-            elif entry.stat().st_mtime < time.time() - KEEP_SECONDS:
-                drop_copies(entry.name)
 
 
 def _copies_dir() -> Path:
