@@ -9,6 +9,8 @@ from pathlib import Path
 from obsigen.core.undo.attributes import read_attributes
 from tests.support.device import PROGRAM
 
+GIT = "git -c user.name=staff -c user.email=staff@example.com"
+
 # The kernel allows one listener a process. This is what the Runtime meets on some WSL2 kernels.
 _ANOTHER_LISTENER = """
 from obsigen.core.undo.watcher import kernel

@@ -2,14 +2,17 @@
 
 import json
 import shutil
+import sqlite3
+import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
 from obsigen.core.undo import redo_turn, undo_turn
 from obsigen.core.undo.steps import Reason
 from tests.support.observing import tree, wait_until
-from tests.support.undo import differences, exact_tree, plant, store, turn
+from tests.support.undo import GIT, differences, exact_tree, plant, store, turn
 
 watcher_only = pytest.mark.skipif(sys.platform != "linux", reason="a snapshot can't tell who wrote")
 
@@ -151,3 +154,38 @@ def test_redo_leaves_what_was_changed_after_the_undo_and_can_be_tried_again(fold
     (folder / "a").write_text("old")
     cli("redo", name)
     assert tree(folder) == {"a": "agent\n", "b": "agent\n"}
+
+
+@pytest.mark.parametrize(
+    "later", ["git branch mine", f"{GIT} commit -q --allow-empty -m mine", "> mine; git add mine"]
+)
+@pytest.mark.parametrize("force", [False, True])
+def test_a_repository_that_the_user_has_built_on_stays_sound(folder, device, later, force):
+    def shell(line):
+        return subprocess.run(line, shell=True, cwd=folder, check=True, capture_output=True, text=True).stdout
+
+    plant(folder, {"f": "old"})
+    shell(f"git init -q; git add .; {GIT} commit -qm first")
+    turn(device, f"echo new > f; {GIT} commit -qam agent")
+    shell(later)
+    history = shell("git log --all --format=%s")
+    report = undo_turn(None, force=force)
+    shell("git fsck")
+    assert (folder / "f").read_text() == "old"
+    if not force:
+        assert report.conflicts in (["S/.git"], ["S/.git/index"])
+        assert "add" in later or shell("git log --all --format=%s") == history
+
+
+def test_a_database_is_left_with_the_log_that_holds_the_users_later_rows(folder, device):
+    with closing(sqlite3.connect(folder / "db")) as database:
+        database.executescript("pragma journal_mode=wal; create table t (n)")
+    insert = (
+        "import sqlite3; c = sqlite3.connect('db'); c.executescript('insert into t values (1)'); c.close()"
+    )
+    turn(device, f'python3 -c "{insert}"')
+    with closing(sqlite3.connect(folder / "db")) as database:
+        database.executescript("insert into t values (2)")
+        device.undo(status=3)
+    with closing(sqlite3.connect(folder / "db")) as database:
+        assert database.execute("select n from t").fetchall() == [(1,), (2,)]

@@ -13,7 +13,7 @@ from obsigen.core.folders.paths import SharedPath
 from obsigen.core.undo import Journal, capture, redo_turn, undo_turn
 from tests.support.device import Device
 from tests.support.observing import tree, wait_until
-from tests.support.undo import WAYS, differences, exact_tree, plant, store
+from tests.support.undo import GIT, WAYS, differences, exact_tree, plant, store
 from tests.undo.direct import killed_at, run_watched
 
 CAP = 10**9
@@ -120,17 +120,16 @@ def test_a_reversal_killed_at_any_step_leaves_files_whole_and_is_finished_by_the
 
 
 def test_two_repositories_are_sound_after_the_runtime_is_killed_mid_turn(shared, folder, way, cli):
-    git = "git -c user.name=staff -c user.email=staff@example.com"
     for name in ("one", "two"):
         plant(folder, {f"{name}/a": "a"})
         subprocess.run(
-            f"git init -q && git add . && {git} commit -qm a", shell=True, cwd=folder / name, check=True
+            f"git init -q && git add . && {GIT} commit -qm a", shell=True, cwd=folder / name, check=True
         )
     before = exact_tree(folder)
     with Device(WAYS[way]) as device:
         device.call("write_file", path="S/one/a", content="b")
         device.start(
-            "run_command", folder="S", command=f"cd two; echo b > a; {git} commit -qam b; > ../at; sleep 60"
+            "run_command", folder="S", command=f"cd two; echo b > a; {GIT} commit -qam b; > ../at; sleep 60"
         )
         wait_until((folder / "at").exists)
         device.kill()

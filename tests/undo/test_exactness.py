@@ -12,9 +12,8 @@ from obsigen.core.undo import redo_turn, undo_turn
 from obsigen.core.undo.attributes import write_attributes
 from tests.support.device import Device
 from tests.support.observing import tree, wait_until
-from tests.support.undo import copy_of, differences, exact_tree, plant, stored_copies, turn
+from tests.support.undo import GIT, copy_of, differences, exact_tree, plant, stored_copies, turn
 
-GIT = "git -c user.name=staff -c user.email=staff@example.com"
 PYTHON = "python3 -B -c"
 LINES = [
     "perl -pi -e s/a/b/ f; rm g; touch h",

@@ -14,22 +14,23 @@ from obsigen.core.undo.usage import add_usage, editing_usage, on_disk
 from obsigen.core.visible import size_text
 
 _KEY_RETRY_S = 2.0
+_FIRST_BYTES = 64 * 1024
 _NEW = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 
 def chunks_of(descriptor: int) -> Iterator[bytes]:
     """A file from its start, in full chunks and a last short one."""
-    with open(descriptor, "rb", closefd=False) as file:
-        file.seek(0)
-        size = os.fstat(descriptor).st_size
-        # Asking for no more than is there spares a small file a large buffer.
-        chunk = file.read(min(size + 1, CHUNK_BYTES))
-        if size < len(chunk) < CHUNK_BYTES:
-            chunk += file.read(CHUNK_BYTES - len(chunk))
-        while len(chunk) == CHUNK_BYTES:
+    offset, chunk = 0, b""
+    # Asking for little at first spares a small file a large buffer.
+    while more := os.pread(
+        descriptor, CHUNK_BYTES - len(chunk) if offset >= _FIRST_BYTES else _FIRST_BYTES, offset
+    ):
+        offset += len(more)
+        chunk += more
+        if len(chunk) == CHUNK_BYTES:
             yield chunk
-            chunk = file.read(CHUNK_BYTES)
-        yield chunk
+            chunk = b""
+    yield chunk
 
 
 def hash_file(descriptor: int) -> str:

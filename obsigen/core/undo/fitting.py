@@ -49,9 +49,8 @@ def _pair_moves(plan: Plan, entries: Mapping[str, Entry]) -> None:
     for path, step in list(plan.steps.items()):
         if step.way is Way.MOVE_BACK and step.source not in leaving:
             plan.leave(path, Reason.MOVED_AND_CHANGED)
-    homeless = {
-        entries[path].before.version: path for path in plan.left if entries[path].before.is_unread_file
-    }
+    befores = {path: entries[path].before for path in plan.left if path in entries}
+    homeless = {before.version: path for path, before in befores.items() if before.is_unread_file}
     for path, step in list(plan.steps.items()) if homeless else ():
         after = entries[path].after if path in entries else None
         if after and step.found.kind == "file" and homeless.get(after.version, path) != path:

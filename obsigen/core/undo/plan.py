@@ -11,6 +11,7 @@ from obsigen.core.undo.settling import with_content
 from obsigen.core.undo.state import ABSENT, UNKNOWN, State, same_content, same_state, same_work
 from obsigen.core.undo.steps import Plan, Progress, Reason, Step, Way
 from obsigen.core.undo.tree import Tree, parent_of
+from obsigen.core.undo.wholes import spare_databases, spare_repositories
 
 
 class Planner:
@@ -41,6 +42,9 @@ class Planner:
                     self._plan.leave(path, f"it can't be read: {error.strerror}")
         if wary_of_gaps and not self._force:
             self._spare_remains()
+        if not self._force:
+            spare_databases(self._plan, self._entries, self._tree)
+        spare_repositories(self._plan, self._entries, self._tree, force=self._force, resuming=self._resuming)
         fit_together(self._plan, self._entries, self._tree, force=self._force)
         regroup(self._plan, self._entries)
         self._note_other_parents()

@@ -27,6 +27,7 @@ class Reason(StrEnum):
 
     CHANGED_SINCE = "changed since"
     CHANGED_DURING = "also changed by someone else during the turn"
+    REPOSITORY_USED = "the repository has new commits or branches since"
     FOLDER_GONE = "its folder is gone"
     IN_THE_WAY = "a folder with other files is in its place"
     NO_COPY = "no copy was made of it"
@@ -34,7 +35,13 @@ class Reason(StrEnum):
     MAY_HOLD_LOST = "may hold what is left of a file that has no copy"
 
 
-FORCE_OVERRIDES = (Reason.CHANGED_SINCE, Reason.CHANGED_DURING, Reason.FOLDER_GONE, Reason.MAY_HOLD_LOST)
+FORCE_OVERRIDES = (
+    Reason.REPOSITORY_USED,
+    Reason.CHANGED_SINCE,
+    Reason.CHANGED_DURING,
+    Reason.FOLDER_GONE,
+    Reason.MAY_HOLD_LOST,
+)
 
 
 @dataclass(slots=True)

@@ -14,6 +14,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from obsigen.core.folders.paths import shown_name
+from obsigen.core.turns.isolation import waiting_turns
 from obsigen.core.undo import StoredTurn, drop_all_turns, drop_turn, find_turn, stored_turns
 from obsigen.core.visible import count_text, visible
 from obsigen.runtime.cli.output import print_json, say, styled, warn
@@ -21,7 +22,14 @@ from obsigen.runtime.cli.output import print_json, say, styled, warn
 _VERBS = ("created", "modified", "deleted", "renamed")
 _LABEL_WIDTH = 60
 Standing = Literal[
-    "done", "running", "isolated", "undone", "partly undone", "undo interrupted", "redo interrupted"
+    "done",
+    "running",
+    "isolated",
+    "applied",
+    "undone",
+    "partly undone",
+    "undo interrupted",
+    "redo interrupted",
 ]
 
 
@@ -79,7 +87,7 @@ def _listed(turn: StoredTurn) -> Listed:
         folders=sorted({shown_name(change.path.share.name) for change in changes}),
         changes=len(changes),
         counts={verb: counts[verb] for verb in _VERBS},
-        state=_standing(turn, all(change.path.share.backing for change in changes)),
+        state=_standing(turn, any(change.path.share.backing for change in changes)),
         verification=None if code is None else Verification(exit_code=code, passed=code == 0),
     )
 
@@ -92,7 +100,11 @@ def _standing(turn: StoredTurn, is_isolated: bool) -> Standing:
             return "undo interrupted"
         case "redoing":
             return "redo interrupted"
-    return "running" if turn.live else "isolated" if is_isolated else "done"
+    if turn.live:
+        return "running"
+    if not is_isolated:
+        return "done"
+    return "isolated" if turn.id in waiting_turns() else "applied"
 
 
 def _print_table(turns: list[Listed]) -> None:

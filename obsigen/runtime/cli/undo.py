@@ -75,7 +75,7 @@ def _print_outcomes(report: UndoReport, *, dry_run: bool) -> None:
     if len(listed) < len(outcomes):
         say(f"  and {len(outcomes) - len(listed):,} more")
     for path in report.kept:
-        say(f"  {'kept':<11}{visible(path)}: it holds other files")
+        say(f"  {'kept':<11}{visible(path)}: later work needs it")
     for path, reason in report.reasons.items():
         say(styled(f"  {'left alone':<11}{visible(path)}: {reason}", "yellow"))
 
