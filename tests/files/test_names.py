@@ -90,6 +90,16 @@ def test_a_nested_share_keeps_its_own_rules(device, folder, cli):
     assert device.refusal("delete_path", path="S/team", recursive=True)["code"] == "protected"
 
 
+def test_two_folders_with_one_name_are_never_confused(home, cli):
+    put(home, {"sales/data/a": "sales", "support/data/a": "support"})
+    cli("share", home / "sales/data")
+    cli("share", home / "support/data", status=None)
+    cli("share", home / "support/data", "--name", "other")
+    with Device() as device:
+        assert device.call("read_file", path="data/a")["text"] == "sales"
+        assert device.call("read_file", path="other/a")["text"] == "support"
+
+
 def test_a_share_on_an_unplugged_drive_is_not_made_again(device, folder, home):
     folder.rename(home / "away")
     refusal = device.refusal("write_file", path="S/a", content="x")

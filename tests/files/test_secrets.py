@@ -154,7 +154,7 @@ def test_a_token_cannot_be_laid_bare_by_changing_what_is_round_it(device, folder
     assert device.refusal("edit_file", path="S/a", edits=probing)["code"] == "secret"
     assert device.refusal("write_file", path="S/a", content=marker)["code"] == "secret"
     assert (
-        device.refusal("write_file", path="S/a", content=b64(b"\0" * 9), base64=True, append=True)["code"]
+        device.refusal("write_file", path="S/a", content=b64(b"\0\1\2"), base64=True, append=True)["code"]
         == "secret"
     )
     assert device.refusal("edit_file", path="S/a", edits=edit("redacted", "x"))["code"] == "no_match"
@@ -178,7 +178,9 @@ def test_bytes_and_ranges_do_not_go_round_redaction(device, folder):
         )
     assert device.call("read_file", path="S/plain", base64=True)["base64"] == b64(b"no token")
     assert device.refusal("read_file", path="S/a.png")["code"] == "secret"
-    assert device.refusal("read_file", path="S/a", encoding="gbk")["code"] == "secret"
+    put(folder, {"legacy": f"olé{TOKEN} x".encode("cp1252")})
+    assert "[redacted" in device.call("read_file", path="S/legacy", encoding="cp1252")["text"]
+    assert device.refusal("read_file", path="S/legacy", encoding="gbk")["code"] == "secret"
     assert "[redacted" in device.call("read_file", path="S/a.docx")["text"]
 
 
@@ -191,6 +193,13 @@ def test_a_token_across_two_blocks_of_a_long_file_is_still_found(device, folder)
     assert TOKEN[4:12] not in device.call("read_file", path="S/line")["text"]
     text = device.call("read_file", path="S/key", offset=block - 117)["text"]
     assert "END" in text and not any(line in text for line in KEY_LINES)
+
+
+def test_a_token_in_a_stretch_of_utf16_is_not_shown_spaced_out(device, folder):
+    log = b"an ordinary line\n" * 1000
+    put(folder, {"bad": log + CONFIG.encode("utf-16-le"), "good": log + "no token\n".encode("utf-16-le")})
+    assert device.refusal("read_file", path="S/bad")["code"] == "secret"
+    assert "n\0o\0" in device.call("read_file", path="S/good")["text"]
 
 
 def test_command_output_is_redacted(device, folder):

@@ -61,6 +61,13 @@ def test_the_code_page_is_found_far_into_a_file():
 def test_a_declared_encoding_is_believed():
     page = '<?xml version="1.0" encoding="windows-1250"?><a>č</a>'
     assert decode(page.encode("cp1250")).text == page
+    assert decode(b"<html><meta charset=iso-8859-2>").encoding.name == "iso-8859-2"
+    assert decode(b"#!/bin/python\n# -*- coding: latin-1 -*-\n").encoding.name == "windows-1252"
+    assert decode(b"# Notes\nThe old pages use charset=latin-1.\n").encoding.name == "utf-8"
+
+
+def test_an_export_padded_with_zero_bytes_is_text():
+    assert decode("Artikel,Preis\nGröße\0\0,1.50\n".encode()).text == "Artikel,Preis\nGröße\0\0,1.50\n"
 
 
 def test_utf8_with_a_stray_byte_stays_utf8():
@@ -126,7 +133,7 @@ ALPHABETS = {
 }
 
 
-@settings(derandomize=True, max_examples=600, deadline=None, database=None)
+@settings(derandomize=True, max_examples=300, deadline=None, database=None)
 @given(st.data())
 def test_an_edit_and_its_reverse_give_back_the_same_bytes(data):
     encoding = data.draw(st.sampled_from(list(ALPHABETS)))

@@ -70,7 +70,11 @@ _SIGNS_WITHIN_WORDS = "’´–—…·\xa0\xad"  # noqa: RUF001
 _SIGNS_BEFORE_WORDS = _SIGNS_WITHIN_WORDS + "€°µ§©«»„“”‚‘¡¿•"  # noqa: RUF001
 _BEYOND_ASCII = re.compile(r"[^\x00-\x7f]")
 _STRETCH_BEYOND_ASCII = re.compile(rb"[\x80-\xff][^\n]{0,200}")
-_DECLARATION = re.compile(rb"(?:coding|charset)[:=][ \"']{0,2}([-\w]{3,20})", re.IGNORECASE)
+_DECLARATION = re.compile(
+    rb"(?:\A<\?xml [^>]*encoding|\A(?=<)[\s\S]*?<meta [^>]*charset|\A(?:#!.*\n)?#.*\bcoding)"
+    rb"[:=][ \"']{0,2}([-\w]{3,20})",
+    re.IGNORECASE,
+)
 _SAMPLE_BYTES = 8192
 
 
@@ -91,7 +95,7 @@ def code_page_named(name: str) -> str | None:
 
 def declared_code_page(data: bytes) -> str | None:
     """The code page that an XML, HTML or Python file names in its first lines."""
-    if data[:1] not in (b"<", b"#") or not (found := _DECLARATION.search(data, 0, 1024)):
+    if data[:1] not in (b"<", b"#") or not (found := _DECLARATION.match(data, 0, 1024)):
         return None
     return code_page_named(found[1].decode("ascii"))
 

@@ -77,21 +77,21 @@ def _as_spelled(old: str, shown: str) -> str:
 
 
 def _places(masked: Masked, old: str, everywhere: bool, which: str) -> list[tuple[int, int]]:
-    if not everywhere and masked.shown.count(old) > _LINES_NAMED and not masked.tokens:
-        found = list(itertools.islice(masked.occurrences(old, overlapping=False), _LINES_NAMED))
-        raise _ambiguous(masked.shown, found, masked.shown.count(old), which)
-    found = list(itertools.islice(masked.occurrences(old, overlapping=not everywhere), _MOST_PLACES + 1))
+    found = list(itertools.islice(masked.occurrences(old), _MOST_PLACES + 1))
+    if len(found) == 1 and not everywhere:  # "aa" in "aaa" is ambiguous too
+        found = list(itertools.islice(masked.occurrences(old, overlapping=True), 2))
     if not found:
         advice = near_lines(masked.shown, old)
         raise Refusal(Code.NO_MATCH, f"{which}`old` is not in the file, so nothing was changed. {advice}")
     if len(found) > 1 and not everywhere:
-        raise _ambiguous(masked.shown, found[:_LINES_NAMED], len(found), which)
+        raise _ambiguous(masked.shown, found, which)
     return found
 
 
-def _ambiguous(shown: str, first_places: list[tuple[int, int]], count: int, which: str) -> Refusal:
-    lines = ", ".join(str(shown.count("\n", 0, place) + 1) for place, _ in first_places)
-    more = " and later" if count > len(first_places) else ""
+def _ambiguous(shown: str, places: list[tuple[int, int]], which: str) -> Refusal:
+    lines = ", ".join(str(shown.count("\n", 0, place) + 1) for place, _ in places[:_LINES_NAMED])
+    more = " and later" if len(places) > _LINES_NAMED else ""
+    count = len(places) if len(places) <= _MOST_PLACES else f"over {_MOST_PLACES:,}"
     return Refusal(
         Code.AMBIGUOUS,
         f"{which}`old` occurs {count} times, at lines {lines}{more}, so nothing was changed. "

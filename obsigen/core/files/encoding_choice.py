@@ -2,10 +2,11 @@
 
 import codecs
 import re
+from collections import Counter
 
 from obsigen.core.errors import Code, Refusal
 from obsigen.core.files.code_pages import CODE_PAGES, code_page_named
-from obsigen.core.files.key_files import bytes_hold_token
+from obsigen.core.files.redaction import find_tokens
 from obsigen.core.files.text import Encoding
 
 _UNICODE = {
@@ -14,6 +15,7 @@ _UNICODE = {
     "utf8sig": Encoding("utf-8", codecs.BOM_UTF8),
     "utf16": Encoding("utf-16-le", codecs.BOM_UTF16_LE),
 }
+_SPACED_OUT = re.compile(rb"(?:[^\0]\0{1,3}+){8,}+")
 _TWO_BYTE_PAGES = ("cp932", "gb18030", "cp949", "cp950", "euc_jp")
 
 
@@ -32,9 +34,19 @@ def corrected(detected: Encoding, name: str | None) -> Encoding:
     return detected if detected.mark or detected.unit > 1 or chosen.mark else chosen
 
 
-def check_reading(data: bytes, chosen: Encoding) -> None:
-    """A two-byte code page can swallow the first letter of a token, and so get the rest through."""
-    if chosen.codec in _TWO_BYTE_PAGES and bytes_hold_token(data):
+def check_reading(data: bytes, encoding: Encoding) -> None:
+    """Refuse a reading that would disguise a token and so get it past redaction.
+
+    A two-byte code page can swallow its first letter, and a stretch of UTF-16 in other text spaces it out.
+    """
+    if encoding.codec not in _TWO_BYTE_PAGES and (encoding.unit > 1 or 0 not in data):
+        return
+    bare = _markers(_SPACED_OUT.sub(lambda run: run[0].replace(b"\0", b""), data).decode("latin-1"))
+    if bare and bare - _markers(encoding.read(data)):
         raise Refusal(
-            Code.SECRET, "This file holds a token, so its encoding can't be chosen. Leave `encoding` out."
+            Code.SECRET, f"Read as {encoding.name}, this file would give away a token. Go on without it."
         )
+
+
+def _markers(text: str) -> Counter[str]:
+    return Counter(token.marker for token in find_tokens(text))

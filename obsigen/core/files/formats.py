@@ -16,7 +16,7 @@ _IMAGES = {
 _BINARIES = {
     "a ZIP archive": rb"PK[\x03\x05][\x04\x06]",
     "a compressed archive": rb"\x1f\x8b|BZh.1AY|\xfd7zXZ|7z\xbc\xaf|\x28\xb5\x2f\xfd|Rar!\x1a",
-    "a tar archive": rb".{257}ustar[\0 ]",
+    "a tar archive": rb".{257}ustar(?:  )?\0",
     "an SQLite database": rb"SQLite format 3\0",
     "a Parquet table": rb"PAR1\x15",
     "a program": rb"\x7fELF|MZ..?\0|\xcf\xfa\xed\xfe|\xca\xfe\xba\xbe|\0asm",

@@ -9,7 +9,8 @@ from obsigen.core.folders.spelling import same_looking
 
 _PIECE = re.compile(
     r"(?P<folders>(?<![^/])\*\*+/)|(?P<rest>(?<![^/])\*\*+\Z)|(?P<name>\*+)|(?P<letter>\?)"
-    r"|\[(?P<negated>[!^]?)(?P<members>\]?(?:\[:[a-z]{5,6}:\]|[^\]]){0,100}+)(?<![\[!^])\]|\\?(?P<plain>.)",
+    r"|\[(?P<negated>[!^]?+)(?P<members>(?:\[:[a-z]{5,6}:\]|.)(?:\[:[a-z]{5,6}:\]|[^\]]){0,100}+)\]"
+    r"|\\?(?P<plain>.)",
     re.DOTALL,
 )
 _WILDCARDS = {"folders": "(?:[^/]+/)*", "rest": "(?:[^/]+/)*[^/]+", "name": "[^/]*", "letter": "[^/]"}

@@ -1,5 +1,6 @@
 """A file's text as the tenant sees it, and the way back from its markers to the real tokens."""
 
+import bisect
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -9,6 +10,7 @@ from obsigen.core.errors import Code, Refusal
 from obsigen.core.files.redaction import MARKER, find_tokens, with_markers
 from obsigen.core.files.text import decode
 
+_CHARS_COMPARED = 10**10  # a bound on the work; no real edit comes near it
 _MARKER_OR_REMAINS = re.compile(r"\[redacted", re.IGNORECASE)
 
 
@@ -22,24 +24,22 @@ class Masked:
     def markers(self) -> Counter[str]:
         return Counter(token.marker for token in self.tokens)
 
-    def occurrences(self, old: str, *, overlapping: bool) -> Iterator[tuple[int, int]]:
+    def occurrences(self, old: str, *, overlapping: bool = False) -> Iterator[tuple[int, int]]:
         """Where `old` is in the shown text and in the real one. A match never takes part of a marker."""
-        spans = []
-        longer_by = 0
+        starts, ends, shifts = [], [], [0]
         for token in self.tokens:
-            start = token.start - longer_by
-            longer_by += token.end - token.start - len(token.marker)
-            spans.append((start, start + len(token.marker), longer_by))
-        inside = {place for start, end, _ in spans for place in range(start + 1, end)}
-        passed, shift = 0, 0
-        place = self.shown.find(old)
-        while place >= 0:
-            while passed < len(spans) and spans[passed][1] <= place:
-                shift = spans[passed][2]
-                passed += 1
-            whole = place not in inside and place + len(old) not in inside
+            starts.append(token.start - shifts[-1])
+            ends.append(starts[-1] + len(token.marker))
+            shifts.append(token.end - ends[-1])
+
+        def within_marker(place: int) -> bool:
+            return bisect.bisect_left(starts, place) > bisect.bisect_right(ends, place)
+
+        place, tries = self.shown.find(old), _CHARS_COMPARED // len(old)
+        while place >= 0 and (tries := tries - 1) >= 0:
+            whole = not within_marker(place) and not within_marker(place + len(old))
             if whole:
-                yield place, place + shift
+                yield place, place + shifts[bisect.bisect_right(ends, place)]
             place = self.shown.find(old, place + (len(old) if whole and not overlapping else 1))
 
     def check_markers_return(self, intended: str) -> None:

@@ -17,7 +17,7 @@ CONTEXT_CHARS = 16384
 # Keyed, so that a marker tells two tokens apart and cannot be used to test a guess offline.
 _MARKER_KEY = os.urandom(32)
 # An escaped line end or a colour code may touch a token.
-_WORD_START = r"(?:(?<![A-Za-z0-9_-])|(?<=\\[nt])|(?<=[\[0-9]m))"
+_WORD_START = r"(?:(?<![A-Za-z0-9_-])|(?<=\\[nt])|(?<=\[[mK])|(?<=[\[;]\dm)|(?<=[\[;]\d\dm))"
 _BASE64_RUN = re.compile(r"(?<!\\)[A-Za-z0-9+/=]+")
 _LINE_BREAK = re.compile(r"(?:\\[nr]|[\s\"',+]){1,80}")
 _FULL_KEY_LINE = 40

@@ -93,7 +93,10 @@ class Search:
                 self.unsearched.append(f"{file.path.shown}: {document.gap}")
             return [(1, document.text)]
         encoding = encoding_of(file)
-        return TextStream(file, encoding, self.walk.cancel).blocks(first_line) if encoding else ()
+        if encoding is None:
+            return ()
+        skip = self.pattern.rules_out if self.pattern.literal and encoding.unit == 1 else None
+        return TextStream(file, encoding, self.walk.cancel).blocks(first_line, skip)
 
     def _suspects(self, batch: Batch, names: list[str]) -> Iterator[str]:
         """The files that a quick look does not rule out. Most of a search is spent in this loop."""

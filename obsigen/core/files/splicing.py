@@ -25,13 +25,14 @@ def splice(data: bytes, text: Text, starts: Iterable[int], old: str, new: str) -
     same_end = len(os.path.commonprefix([old[same_start:][::-1], new[same_start:][::-1]]))  # noqa: RUF071
     new = new[same_start : len(new) - same_end]
     raw_place, usual_end = _raw_places(text), text.line_end
+    ends_matter = "\n" in new and len(text.raw) != len(text.text)
 
     pieces: list[bytes] = []
     copied, characters, position = 0, 0, len(encoding.mark)
     for start in starts:
         first, last = raw_place(start + same_start), raw_place(start + len(old) - same_end)
         replaced = text.raw[first:last]
-        own_end = LINE_END.search(text.raw, last, last + 4096)
+        own_end = LINE_END.search(text.raw, last, last + 4096) if ends_matter else None
         position += _size(text.raw[characters:first], encoding)
         pieces += [
             data[copied:position],

@@ -104,8 +104,8 @@ def detect_encoding(data: bytes) -> Encoding | None:
         if data.startswith(mark):
             return Encoding(codec, mark)
     head = data[:_SNIFF_BYTES]
-    if b"\0" in head:
-        return _unmarked_utf16(head)
+    if 0 in head and ((wide := _unmarked_utf16(head)) or not _is_padded_text(head)):
+        return wide
     if len(head.translate(None, _CONTROLS)) < 0.9 * len(head) - 2:
         return None
     if data.isascii():
@@ -128,6 +128,11 @@ def _is_mostly_utf8(data: bytes) -> bool:
         sound = len(text) - len(text.encode("ascii", "ignore")) - stray
         return sound >= 2 * stray
     return True
+
+
+def _is_padded_text(head: bytes) -> bool:
+    """Fixed-width exports, and logs after a power cut, have zero bytes among lines of plain text."""
+    return b"\n" in head and head.count(0) < len(head) / 3 and head.translate(None, _CONTROLS) == head
 
 
 def _unmarked_utf16(head: bytes) -> Encoding | None:

@@ -1,6 +1,6 @@
 """Reads a text file of any size a block at a time, with its tokens already replaced."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from obsigen.core.cancel import Cancel
@@ -38,15 +38,15 @@ class TextStream:
         feed, back = (end.encode(self.encoding.codec) for end in "\n\r")
         self._line_end = back if feed not in self.file.head and back in self.file.head else feed
 
-    def blocks(self, first_line: int = 1) -> Iterator[Block]:
-        """From the block that holds `first_line`. Earlier ones are only counted."""
+    def blocks(self, first_line: int = 1, skip: Callable[[bytes], bool] | None = None) -> Iterator[Block]:
+        """From the block that holds `first_line`. Earlier ones, and those to `skip`, are only counted."""
         line, start, previous = 1, len(self.encoding.mark), b""
         while data := self._next_block(start):
             self.cancel.check()
             start += len(data)
             last = start >= self.file.size
             lines = 0 if last else self._count_lines(data)
-            if last or line + lines >= first_line:
+            if (last or line + lines >= first_line) and not (skip and skip(data)):
                 cut_short = not last and not data.endswith(self._line_end)
                 following = self.file.read(start, _CONTEXT_BYTES) if cut_short else b""
                 yield line, self._text(previous[-_CONTEXT_BYTES:], data, following)
@@ -72,10 +72,9 @@ class TextStream:
         return plain(self.encoding.read(data)).count("\n")
 
     def _text(self, before: bytes, data: bytes, after: bytes) -> str:
-        if self.chosen is not None:
-            check_reading(before + data + after, self.encoding)
-        elif self._undecided and not data.isascii():
+        if self._undecided and not data.isascii():
             found = detect_encoding(data)
             if found and found.unit == 1 and not found.mark:
                 self.encoding, self._undecided = found, False
+        check_reading(before + data + after, self.encoding)
         return redact_between(*(plain(self.encoding.read(part)) for part in (before, data, after)))

@@ -5,6 +5,7 @@ The older form need only parse alike; it is never run or saved.
 
 import re
 
+_COMMENT = r"(?:[ \t]*/\*(?:[^*]|\*(?!/))*+\*/\n)"
 _SCRIPT = [
     (r"\b(?:with|assert)\s*\{\s*[\"']?(?:type|resolution-mode)[\"']?\s*:[^{}]*\}", ""),
     (r"\bimport (?:defer|source) (?=\*|\w+ from)", "import "),
@@ -22,11 +23,8 @@ _TYPESCRIPT = [
     (r"\bimport\(\s*[\"'][^\"'\n]*[\"'][^()]*\)", "Imported"),
     (r"(?m)^([ \t]*)global \{", r"\1namespace Global {"),
     (r"(?m)^([ \t]+(?:readonly )?)(?:abstract|accessor)(?=\??:)", r"\1name"),
-    (
-        r"(?m)(?<=[\w>\])'\"}])\n(?=(?:[ \t]*/\*(?:[^*]|\*(?!/))*+\*/\n)?"
-        r"[ \t]*<\s*(?:const )?[A-Z]\w*(?:[,>]| extends| =|$))",
-        ";\n",
-    ),  # an overload
+    # A generic overload, after one with no semicolon.
+    (rf"(?m)(?<=[\w>\])'\"}}])\n(?={_COMMENT}?[ \t]*<\s*(?:const )?[A-Z]\w*(?:[,>]| extends| =|$))", ";\n"),
     (r"(?m)([\[,]\s*(?:\.\.\.)?)(?:any|boolean|number|object|string|symbol|unknown)(?=\??:)", r"\1name"),
     (r"(?<=\w)<[\w\s,.\[\]|]+>(?=`)", ""),  # type arguments on a tagged template
 ]

@@ -46,8 +46,7 @@ def edit_file(call: Call, arguments: EditArguments) -> EditResult:
             )
         data = file.read(0, file.size)
         encoding = corrected(text_of(path, data).encoding, arguments.encoding)
-        if arguments.encoding:
-            check_reading(data, encoding)
+        check_reading(data, encoding)
         edits = [Edit(edit.old, edit.new, edit.all) for edit in arguments.edits]
         edited = apply_edits(data, encoding, edits, call.cancel)
         save.replace(file, [edited.data], seen=not changed_outside(call, file))

@@ -33,7 +33,7 @@ class ReadResult(Result):
         str | None, when_given("With \\n line ends. For an image or binary file, what it is.")
     ] = None
     base64: Annotated[str | None, when_given("The bytes that were asked for.")] = None
-    sha256: str = Field(description="Of the whole file; of the part given, if the file is over 64 MiB.")
+    sha256: str = Field(description="Of the whole file; of the part given, if the file is over 32 MiB.")
     size: int = Field(description="Of the whole file, in bytes.")
     truncated: bool = Field(False, description="Whether more follows what was given.")
     next_offset: Annotated[int | None, when_given("The `offset` from which to read on.")] = None

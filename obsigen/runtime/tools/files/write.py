@@ -7,8 +7,10 @@ from pydantic import Field
 from obsigen.core.files.composing import addition, check_addition, new_content, replacement
 from obsigen.core.files.diffing import lines_added_and_removed
 from obsigen.core.files.limits import EDITED_BYTES
-from obsigen.core.files.opening import OpenFile, open_file, status_of
+from obsigen.core.files.opening import OpenFile, open_file, status_of, version_of
 from obsigen.core.files.saving import taking_turns
+from obsigen.core.folders.paths import SharedPath
+from obsigen.core.folders.resolver import resolve
 from obsigen.runtime.tools.call import Call
 from obsigen.runtime.tools.files.fields import Content, IsBase64, PathText, payload
 from obsigen.runtime.tools.files.saved import Save, SavedResult, changed_outside
@@ -29,7 +31,7 @@ class WriteArguments(Arguments):
 
 def write_file(call: Call, arguments: WriteArguments) -> SavedResult:
     content = payload(arguments.content, arguments.base64)
-    path = call.admit(arguments.path, "write")
+    path = _admit(call, arguments.path)
     save = Save(call, path)
     approved = None
     while True:
@@ -53,6 +55,23 @@ def write_file(call: Call, arguments: WriteArguments) -> SavedResult:
         call.confirm_overwrite(path, *lines_added_and_removed(old, composed.data))
         approved = shown
     return SavedResult(**save.report())
+
+
+def _admit(call: Call, text: str) -> SharedPath:
+    """Consent covers the file as it was when asked: what the user saves meanwhile is an outside change."""
+    path = resolve(text, call.shares)
+    call.subject = path.shown
+    asks = call.judge(path, "write") is not None
+    before = _version(path) if asks else None
+    call.admit_resolved(path, "write")
+    if asks and _version(path) != before:
+        call.seen.setdefault(path.absolute, before or "absent")
+    return path
+
+
+def _version(path: SharedPath) -> str | None:
+    status = status_of(path)
+    return version_of(status) if status else None
 
 
 def _append(save: Save, file: OpenFile, content: str | bytes, encoding: str | None) -> None:
