@@ -91,3 +91,8 @@ def test_the_file_tools_refuse_a_location_in_a_share(device, home, folder):
     (home / ".gnupg").symlink_to(folder / "keys")
     assert device.refusal("read_file", path="S/keys/private")["code"] == "secret"
     assert device.run("cat keys/private")["stdout"] == ""
+
+
+def test_the_hint_does_not_offer_to_show_a_credential(shell):
+    (hint,) = shell.run("cat ~/.ssh/id_ed25519").notes
+    assert "credential location (SSH)" in hint and "--see" not in hint

@@ -111,3 +111,11 @@ def test_another_system_has_no_fence(shell, monkeypatch):
     monkeypatch.setattr("sys.platform", "freebsd14")
     with pytest.raises(Refusal, match="no fence"):
         shell.run("true")
+
+
+def test_a_preloaded_library_reaches_the_command_but_not_the_first_process(shell, folder, monkeypatch):
+    source = "#include <stdio.h>\n#include <unistd.h>\n__attribute__((constructor)) void f() "
+    plant(folder, "a.c", text=source + '{ dprintf(1, "%d ", getpid()); }')
+    shell.ok("gcc -shared -fPIC a.c -o a.so")
+    monkeypatch.setenv("LD_PRELOAD", str(folder / "a.so"))
+    assert set(shell.ok("true").split()) == {"2"}

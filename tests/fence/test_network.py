@@ -92,7 +92,7 @@ def test_with_network_off_even_the_turns_own_server_is_out_of_reach(shell):
 
 def test_names_and_certificates_work_with_network_on(shell, home, monkeypatch):
     key, certificate = home / "key", home / "authority"
-    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=DNS:localhost"
+    request = "openssl req -x509 -nodes -subj /CN=test -addext subjectAltName=DNS:localhost"
     subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -100,8 +100,8 @@ def test_names_and_certificates_work_with_network_on(shell, home, monkeypatch):
     with context.wrap_socket(socket.create_server(("127.0.0.1", 0)), server_side=True) as server:
         threading.Thread(target=lambda: server.accept()[0].sendall(b"hello"), daemon=True).start()
         client = (
-            f"import socket, ssl; plain = socket.create_connection(('localhost', {server.getsockname()[1]})); "
-            "print(ssl.create_default_context().wrap_socket(plain, server_hostname='localhost').recv(5))"
+            f"import socket, ssl; p = socket.create_connection(('localhost', {server.getsockname()[1]})); "
+            "print(ssl.create_default_context().wrap_socket(p, server_hostname='localhost').recv(5))"
         )
         assert shell.ok(python(client), network="on") == "b'hello'\n"
     if os.path.exists("/etc/resolv.conf"):

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from obsigen.core.fence.launch import READS_ONLY, Launch
 from obsigen.core.fence.policy import Access, Place, Policy
+from obsigen.core.folders.credentials import credential_at
 from obsigen.core.folders.paths import is_within, shown_name
 from obsigen.core.folders.rules import Kind
 from obsigen.core.folders.share import Network
@@ -84,6 +85,8 @@ def _path_hint(launch: Launch, policy: Policy, output: str) -> str | None:
         if _MISSING.search(complaint) or _DENIED.search(complaint):
             for path in paths:
                 place = policy.at(path)
+                if location := credential_at(path):
+                    return f"{path} is a credential location ({location.name}). No share option shows those."
                 if place is None and _is_outside(path, policy):
                     return _outside_hint(path, launch)
                 if place and place.access is Access.NONE:

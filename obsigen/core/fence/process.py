@@ -86,13 +86,14 @@ class Process:
             notes=tuple(self._notes),
         )
 
-    def adopt(self, family: Family) -> bool:
-        """Take charge of processes that wait to begin. False if the command was stopped meanwhile."""
+    def begin(self, started: Started) -> None:
+        """Let a command that waits at its gate run, unless it was stopped meanwhile."""
         with self._lock:
-            self._family = family
+            self._family = started.family
             if self._stopped:
-                family.kill()
-            return not self._stopped
+                started.family.kill()
+            else:
+                started.streams.open_gate()
 
     def never_started(self) -> None:
         self._done.set()

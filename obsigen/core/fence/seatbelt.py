@@ -7,7 +7,7 @@ from dataclasses import replace
 from obsigen.core.fence.environment import fenced_environment
 from obsigen.core.fence.plan import Plan
 from obsigen.core.fence.policy import Access, Policy
-from obsigen.core.fence.process import Process, Started
+from obsigen.core.fence.process import Started
 from obsigen.core.fence.scratch import Tree
 from obsigen.core.fence.spawning import ParentThread
 from obsigen.core.folders.share import Network
@@ -68,7 +68,7 @@ def profile_for(policy: Policy, network: Network, own: Iterable[tuple[str, Acces
     return profile
 
 
-def start_in_seatbelt(plan: Plan, parent: ParentThread, process: Process) -> Started:
+def start_in_seatbelt(plan: Plan, parent: ParentThread) -> Started:
     from obsigen.core.fence.session_family import start_in_session
 
     launch = plan.launch
@@ -84,7 +84,7 @@ def start_in_seatbelt(plan: Plan, parent: ParentThread, process: Process) -> Sta
     environment = fenced_environment(launch, temporary=plan.temporary, cache=plan.cache, git=git)
     environment["xcrun_db"] = f"{plan.cache}/xcrun"  # or Apple's git and cc search for Xcode on every call
     argv = (*profile_for(plan.policy, launch.share.network, own).command(), *launch.argv)
-    return replace(start_in_session(launch, argv, environment, parent, process), explain=plan.explain)
+    return replace(start_in_session(launch, argv, environment, parent), explain=plan.explain)
 
 
 def _way_to(path: str) -> Iterable[str]:

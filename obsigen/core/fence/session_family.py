@@ -43,11 +43,7 @@ def start_in_session(
         streams.close()
         raise
     streams.hand_over()
-    family = SessionFamily(child.pid, mark, streams.control)
-    if process.adopt(family):
-        with suppress(ConnectionError):
-            streams.control.sendall(b"\n")
-    return Started(child, streams, family)
+    return Started(child, streams, SessionFamily(child.pid, mark, streams.control))
 
 
 class SessionFamily:

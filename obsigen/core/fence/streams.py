@@ -2,6 +2,7 @@
 
 import os
 import socket
+from contextlib import suppress
 
 from obsigen.core.fence.launch import Launch
 
@@ -38,6 +39,11 @@ class Streams:
         """The child has its ends now."""
         while self.theirs:
             os.close(self.theirs.popitem()[1])
+
+    def open_gate(self) -> None:
+        """The starting shell waits for this line, and runs nothing without it."""
+        with suppress(ConnectionError):  # it was stopped just now
+            self.control.sendall(b"\n")
 
     def close(self) -> None:
         self.hand_over()

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from obsigen.core.fence.fence import Fence
 
 _ATTEMPTS = 6
-_Starter = Callable[[Launch, ParentThread, Process], Started]
+_Starter = Callable[[Launch, ParentThread], Started]
 
 
 class TurnFence:
@@ -95,26 +95,29 @@ class TurnFence:
                 if self._closed:
                     raise Refusal(Code.INVALID, "This turn has ended. Run the command in a new turn.")
                 self._processes.add(process)
-            started = starter(launch, parent, process)
+            if watch:
+                watch.mute(True)
+            started = starter(launch, parent)
         except BaseException as error:
             process.never_started()
             finish()
             if isinstance(error, OSError):
                 raise cannot_start(error) from error
             raise
+        if watch:
+            watch.mute(False)
+        process.begin(started)
         threading.Thread(
             target=process.supervise, args=(started, finish), name="command", daemon=True
         ).start()
         return process
 
-    def _start_fenced(self, launch: Launch, parent: ParentThread, process: Process) -> Started:
+    def _start_fenced(self, launch: Launch, parent: ParentThread) -> Started:
         if sys.platform == "darwin":
-            return start_in_seatbelt(self._plan(launch, distrust=False), parent, process)
+            return start_in_seatbelt(self._plan(launch, distrust=False), parent)
         network = self._private_network() if launch.share.network is Network.LOCALHOST else None
         for attempt in range(_ATTEMPTS):
-            if started := start_in_bubblewrap(
-                self._plan(launch, distrust=attempt > 1), network, parent, process
-            ):
+            if started := start_in_bubblewrap(self._plan(launch, distrust=attempt > 1), network, parent):
                 return started
         raise Refusal(
             Code.BUSY,
@@ -160,7 +163,7 @@ def _check(launch: Launch) -> None:
         raise Refusal(Code.NOT_FOUND, "The directory to run in does not exist. Make it, or use another cwd.")
 
 
-def _start_unfenced(launch: Launch, parent: ParentThread, process: Process) -> Started:
+def _start_unfenced(launch: Launch, parent: ParentThread) -> Started:
     from obsigen.core.fence.session_family import start_in_session
 
-    return start_in_session(launch, launch.argv, outside_environment(launch), parent, process)
+    return start_in_session(launch, launch.argv, outside_environment(launch), parent)

@@ -11,5 +11,8 @@ class Watch(Protocol):
         The thread lives until the command ends and changes no file. `stop` kills the command.
         """
 
+    def mute(self, muted: bool) -> None:
+        """Muted, it may ignore every call. That is only while the fence sets up, before the command runs."""
+
     def finish(self) -> None:
         """Called once, on another thread, after the last process is gone or when none could start."""

@@ -35,11 +35,6 @@ def waiting_process(streams: Streams) -> int | None:
     return _CREDENTIALS.unpack(ancillary[0][2])[0] if data else None
 
 
-def open_gate(streams: Streams) -> None:
-    with suppress(ConnectionError):  # it was stopped just now
-        streams.control.sendall(b"\n")
-
-
 def abandon(child: Child, streams: Streams) -> str:
     """End a fence whose gate never opened, and give what it had to say."""
     streams.control.close()
