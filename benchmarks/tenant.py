@@ -135,7 +135,9 @@ async def measure(tenant: RunningTenant, logins: list[Login], calls: int, idle_s
         await asyncio.sleep(idle_s)
         idle_share = (sum(process.cpu_times()[:2]) - busy_s) / idle_s
         full = process.memory_info().rss
+        busy_s = sum(process.cpu_times()[:2])
         crowded, bare = await asyncio.to_thread(time_calls, tenant.url, logins, calls)
+        call_ms = (sum(process.cpu_times()[:2]) - busy_s) / calls * 1000
         held = sum(socket.close_code is None for socket in fleet.sockets)
     return {
         "Devices still connected at the end": f"{held:,} of {len(logins):,}",
@@ -147,6 +149,7 @@ async def measure(tenant: RunningTenant, logins: list[Login], calls: int, idle_s
         "A 1 KiB read, one device connected": spread(alone),
         "A 1 KiB read, all connected": spread(crowded),
         "For scale: a bare HTTP request to it": spread(bare),
+        "Processor time for one of each": f"{call_ms:.1f} ms",
     }
 
 
