@@ -2,16 +2,17 @@
 
 import time
 
-from obsigen.core.audit.log import prune_log
-from obsigen.core.turns.isolation import prune_isolated
-from obsigen.core.turns.live import prune_open_turns
-from obsigen.core.undo import prune_copies
-
-_KEPT_SECONDS = 7 * 24 * 3600
+from obsigen.core.audit.retention import KEEP_SECONDS, prune_log
 
 
-def prune() -> None:
-    prune_log()
+def prune(*, only_with_log: bool = False) -> None:
+    """Whatever is stored has an entry of its age in the log, so a command in a hurry can go by that."""
+    if not prune_log() and only_with_log:
+        return
+    from obsigen.core.turns.isolation import prune_isolated
+    from obsigen.core.turns.live import prune_open_turns
+    from obsigen.core.undo import prune_copies
+
     prune_copies()
     prune_isolated()
-    prune_open_turns(older_than=time.time() - _KEPT_SECONDS)
+    prune_open_turns(older_than=time.time() - KEEP_SECONDS)

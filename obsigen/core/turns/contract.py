@@ -54,7 +54,7 @@ class Contract(Stored):
         if sent + size > self.limits.turn_sent_bytes:
             raise Refusal(
                 Code.OVER_BUDGET,
-                f"The step was carried out, but its reply of {size_text(size)} would pass the turn's "
+                f"The step was tried, but its reply of {size_text(size)} would pass the turn's "
                 f"budget of {size_text(self.limits.turn_sent_bytes)} sent. Ask for less, or call end_turn.",
             )
 

@@ -5,11 +5,11 @@ import sqlite3
 import threading
 import time
 
+from obsigen.core.audit.retention import KEEP_SECONDS
 from obsigen.core.errors import Code, Refusal
 from obsigen.core.places import state_dir
 
 _VERSION = 1
-_KEPT_SECONDS = 7 * 24 * 3600
 
 
 class UsedKeys:
@@ -62,4 +62,4 @@ class UsedKeys:
 
     @staticmethod
     def _forget_old(connection: sqlite3.Connection) -> None:
-        connection.execute("DELETE FROM used WHERE at < ?", (time.time() - _KEPT_SECONDS,))
+        connection.execute("DELETE FROM used WHERE at < ?", (time.time() - KEEP_SECONDS,))

@@ -7,9 +7,16 @@ Examples:
   obsigen-runtime pause
 """
 
-import argparse
+from __future__ import annotations
+
+from contextlib import suppress
 
 from obsigen.core.control import set_paused
+from obsigen.core.errors import Problem
+
+TYPE_CHECKING = False  # without the cost of importing `typing`
+if TYPE_CHECKING:
+    import argparse
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,16 +24,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    set_paused(True)  # before the log: the one action that must happen even if it can't be recorded
-    print("Paused. The agent can do nothing here until `obsigen-runtime resume`.", flush=True)
+    return pause()
 
-    from contextlib import suppress
+
+def pause() -> int:
+    set_paused(True)  # before the log: the one action that must happen even if it can't be recorded
 
     from obsigen.core.audit.chain import record_pause
-    from obsigen.core.errors import Problem
     from obsigen.runtime.housekeeping import prune
 
     with suppress(Problem, OSError):
         record_pause(True)
-        prune()
+        prune(only_with_log=True)
+    print("Paused. The agent can do nothing here until `obsigen-runtime resume`.", flush=True)
     return 0

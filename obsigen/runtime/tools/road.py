@@ -14,6 +14,7 @@ from obsigen.core.audit.log import record
 from obsigen.core.control import is_paused
 from obsigen.core.errors import Code, Problem, Refusal
 from obsigen.core.folders.paths import shown_name
+from obsigen.core.folders.resolver import MAX_PATH_LENGTH
 from obsigen.core.visible import size_text
 from obsigen.runtime.protocol.limits import MAX_MESSAGE_BYTES
 from obsigen.runtime.tools.call import Call
@@ -35,17 +36,18 @@ def serve(turns: Turns, tools: Mapping[str, Tool[Any]], request: Request) -> tup
     try:
         turns.device.refresh()
         call = turns.join(request, name)
+        call.subject = _place_named(request.arguments)
         record(StepStarted(turn=call.turn.id, step=call.step, tool=name, label=request.label))
         result = _run(call, tools)
         reply = _success_reply(result)
-        _account_for(call, len(reply))
+        _check_size(call, reply)
+        _account_for(call, otherwise=len(reply))
         return reply, Step(name, request.label, call.subject, exit_code=getattr(result, "exit_code", None))
     except Exception as error:
         subject = call.subject if call else None
         refusal = as_refusal(error, subject)
         if call:
-            with suppress(Problem):  # the refusal stands even when the log can't take it
-                record(Refused(turn=call.turn.id, step=call.step, code=refusal.code, path=subject))
+            refusal = _logged(call, refusal)
         return refusal_reply(refusal), Step(name, request.label, subject, refusal.code, refusal.message)
     finally:
         if call:
@@ -72,16 +74,39 @@ def _run(call: Call, tools: Mapping[str, Tool[Any]]) -> Result:
     return tool.run(call, arguments)
 
 
-def _account_for(call: Call, size: int) -> None:
-    """Nothing leaves that is over a limit, or that the log does not show."""
-    if size > MAX_MESSAGE_BYTES - _ROOM_FOR_ENVELOPE:
-        raise Refusal(
-            Code.TOO_LARGE, f"The reply would be {size_text(size)}. Ask for a part of it at a time."
-        )
-    leaving = call.leaving or [Sent(turn=call.turn.id, step=call.step, size=size)]
+def _place_named(arguments: object) -> str | None:
+    """So that a call which is refused early, or for a path outside the shares, is logged with its aim."""
+    named = map(arguments.get, ("path", "source", "folder")) if isinstance(arguments, dict) else ()
+    return next((text[:MAX_PATH_LENGTH] for text in named if isinstance(text, str)), None)
+
+
+def _check_size(call: Call, reply: bytes) -> None:
+    if len(reply) > MAX_MESSAGE_BYTES - _ROOM_FOR_ENVELOPE:
+        call.leaving.clear()
+        size = size_text(len(reply))
+        raise Refusal(Code.TOO_LARGE, f"The reply would be {size}. Ask for a part of it at a time.")
+
+
+def _account_for(call: Call, otherwise: int = 0) -> None:
+    """Nothing leaves that is over the budget, or that the log does not show."""
+    leaving, call.leaving = call.leaving, []
+    if otherwise and not leaving and call.turn.device.source != "exec":
+        leaving = [Sent(turn=call.turn.id, step=call.step, size=otherwise)]
     call.turn.spend_sent(sum(sent.size for sent in leaving), budgeted=call.tool != "end_turn")
     for sent in leaving:
         record(sent)
+
+
+def _logged(call: Call, refusal: Refusal) -> Refusal:
+    """A refusal that quotes a file, as `no_match` does, is accounted for like any reply."""
+    if call.leaving:
+        try:
+            _account_for(call)
+        except Exception as error:
+            refusal = as_refusal(error)
+    with suppress(Problem):  # the refusal stands even when the log can't take it
+        record(Refused(turn=call.turn.id, step=call.step, code=refusal.code, path=call.subject))
+    return refusal
 
 
 def _success_reply(result: Result) -> bytes:
