@@ -11,7 +11,7 @@ _SIGNS = {"equal": (" ", ""), "delete": ("-", ""), "insert": ("", "+"), "replace
 
 def unified_diff(name: str, before: str, after: str) -> str:
     pieces, size = [], 0
-    for piece in _diff_lines(name, _lines(before), _lines(after)):
+    for piece in diff_pieces(name, before, after):
         if (size := size + len(piece)) > DIFF_CHARS:
             pieces.append("[The diff is cut here. All the edits were made.]\n")
             break
@@ -29,7 +29,9 @@ def _lines(text: str) -> list[str]:
     return [*whole, rest + "\n\\ No newline at end of file"] if rest else whole
 
 
-def _diff_lines(name: str, old: list[str], new: list[str]) -> Iterator[str]:
+def diff_pieces(name: str, before: str, after: str) -> Iterator[str]:
+    """The whole diff, uncut."""
+    old, new = _lines(before), _lines(after)
     heading = f"--- a/{name}\n+++ b/{name}\n"
     for group in NearestMatcher(old, new).get_grouped_opcodes():
         old_range, new_range = _range(group[0][1], group[-1][2]), _range(group[0][3], group[-1][4])

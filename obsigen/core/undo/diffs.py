@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from obsigen.core.files.diffing import _diff_lines, _lines
+from obsigen.core.files.diffing import diff_pieces
 from obsigen.core.files.key_files import key_file_kind
 from obsigen.core.files.redaction import redact
 from obsigen.core.files.text import decode
@@ -81,7 +81,7 @@ def _content_lines(turn: StoredTurn, change: Change) -> Iterator[str]:
             else "  same text" + (" in other line ends or encoding" * (old != new))
         )
     else:
-        pieces = _diff_lines(change.path.shown, _lines(redact(old_text.text)), _lines(redact(new_text.text)))
+        pieces = diff_pieces(change.path.shown, redact(old_text.text), redact(new_text.text))
         yield from "".join(pieces).split("\n")[:-1]
 
 
