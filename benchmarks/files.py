@@ -41,7 +41,9 @@ def measure(device: Device, folder: Path, rounds: int) -> dict[str, float]:
 
     def edit() -> None:
         count = next(edits)
-        device.call("edit_file", path="S/a.txt", edits=[{"old": f"count {count}", "new": f"count {count + 1}"}])
+        device.call(
+            "edit_file", path="S/a.txt", edits=[{"old": f"count {count}", "new": f"count {count + 1}"}]
+        )
 
     def ripgrep(*words: str) -> None:
         subprocess.run(["rg", *words], cwd=folder, stdin=subprocess.DEVNULL)
@@ -51,7 +53,9 @@ def measure(device: Device, folder: Path, rounds: int) -> dict[str, float]:
         "read 4 KiB": partial(device.call, "read_file", path="S/a.txt"),
         "list 1,000 entries": partial(device.call, "list_directory", path="S/flat"),
         "write 4 KiB": partial(write, "b.txt", LINE * 64),
-        "write 4 KiB of Python, checked": partial(write, "b.py", "total = add(first_number, second_number)\n" * 100),
+        "write 4 KiB of Python, checked": partial(
+            write, "b.py", "total = add(first_number, second_number)\n" * 100
+        ),
         "edit 4 KiB": edit,
         "read 100 lines of the log": partial(device.call, "read_file", path="S/log", limit=100),
     }
@@ -64,7 +68,9 @@ def measure(device: Device, folder: Path, rounds: int) -> dict[str, float]:
     }
     figures: dict[str, float] = {}
     for actions, count in ((small, 10 * rounds), (large, rounds)):
-        figures |= zip(actions, medians(count, *(partial(timed, step) for step in actions.values())), strict=True)
+        figures |= zip(
+            actions, medians(count, *(partial(timed, step) for step in actions.values())), strict=True
+        )
     return figures
 
 

@@ -54,6 +54,15 @@ def test_a_failed_edit_says_where_to_look(device, folder):
     )
 
 
+def test_lines_quoted_by_a_refusal_are_logged_as_sent(device, folder, cli):
+    put(folder, {"quoted.txt": "some text\n"})
+    assert (
+        "some text"
+        in device.refusal("edit_file", path="S/quoted.txt", edits=edit("same text", ""))["message"]
+    )
+    assert "S/quoted.txt" in cli("audit", "--sent").stdout
+
+
 def test_the_diff_applies_to_the_old_text(device, folder, tmp_path):
     before = "".join(f"line {number % 7}\n" for number in range(100)) + "end"
     put(folder, {"a": before})

@@ -48,7 +48,12 @@ def edit_file(call: Call, arguments: EditArguments) -> EditResult:
         encoding = corrected(text_of(path, data).encoding, arguments.encoding)
         check_reading(data, encoding)
         edits = [Edit(edit.old, edit.new, edit.all) for edit in arguments.edits]
-        edited = apply_edits(data, encoding, edits, call.cancel)
+        try:
+            edited = apply_edits(data, encoding, edits, call.cancel)
+        except Refusal as refusal:
+            if refusal.code is Code.NO_MATCH:  # it quotes the file
+                call.sent(path, len(refusal.message.encode()))
+            raise
         save.replace(file, [edited.data], seen=not changed_outside(call, file))
     if not encoding.sure and not all(edit.new.isascii() for edit in edits):
         save.notes.append(
