@@ -14,7 +14,7 @@ from contextlib import suppress
 import psutil
 
 from obsigen.core.fence.launch import Launch
-from obsigen.core.fence.process import Process, Started
+from obsigen.core.fence.process import Started
 from obsigen.core.fence.programs import SHELL
 from obsigen.core.fence.spawning import ParentThread
 from obsigen.core.fence.streams import Streams
@@ -33,7 +33,6 @@ def start_in_session(
     argv: Sequence[str],
     environment: Mapping[str, str],
     parent: ParentThread,
-    process: Process,
 ) -> Started:
     mark, streams = secrets.token_hex(8), Streams(launch)
     try:
