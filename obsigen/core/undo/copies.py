@@ -59,7 +59,9 @@ class Copies:
         size = os.fstat(descriptor).st_size
         key = self._open_key()
         sha256 = hash_file(descriptor)
-        if self.is_sound(sha256):
+        if self._is_sound(sha256):
+            if durable:
+                self._flush(sha256)
             return sha256
         reserved = on_disk(sealed_size(size))
         self._reserve(reserved, optional)
@@ -74,7 +76,7 @@ class Copies:
     def has(self, sha256: str) -> bool:
         return os.access(self._path(sha256), os.F_OK)
 
-    def is_sound(self, sha256: str) -> bool:
+    def _is_sound(self, sha256: str) -> bool:
         if self.has(sha256):
             with suppress(BrokenSeal):
                 self.verify(sha256)
@@ -98,11 +100,9 @@ class Copies:
         if digest.hexdigest() != sha256:
             raise BrokenSeal("is damaged")
 
-    def flush(self, hashes: Iterable[str]) -> None:
-        """Make copies survive a power cut."""
-        for sha256 in hashes:
-            with suppress(FileNotFoundError), open(self._path(sha256), "rb", buffering=0) as copy:
-                os.fsync(copy.fileno())
+    def _flush(self, sha256: str) -> None:
+        with open(self._path(sha256), "rb", buffering=0) as copy:
+            os.fsync(copy.fileno())
 
     def _path(self, sha256: str) -> str:
         return f"{self._directory}/{sha256[:2]}/{sha256}"
