@@ -41,7 +41,7 @@ def test_a_turn_gets_over_one_fault_of_the_model(office, page, fault, notice):
         ([Fail(401, message="bad key made-up-model-key")], "refused the tenant's key"),
         ([Fail(429, {"Retry-After": "3000"})], "rate limit. Try again in a few minutes."),
         ([Fail(503)] * 4, "The model's server failed."),
-        ([Fail(400, message="the request exceeds the available context size")], "too long for the model"),
+        ([Fail(400, type="exceed_context_size_error")], "too long for the model"),
         ([Fail(200)] * 4, "could not be read"),
         ([call("no_such_tool")] * 4, "make no sense"),
     ],

@@ -27,6 +27,7 @@ class Fail:
     status: int
     headers: dict = field(default_factory=dict)
     message: str = "scripted failure"
+    type: str = "error"
 
 
 class Silence:
@@ -101,7 +102,7 @@ class _Handler(BaseHTTPRequestHandler):
                 self._stream(move, _anthropic if "/messages" in self.path else _openai, body)
 
     def _fail(self, move):
-        data = json.dumps({"error": {"message": move.message}}).encode()
+        data = json.dumps({"error": {"message": move.message, "type": move.type}}).encode()
         self._head(move.status, "application/json", {"Content-Length": len(data), **move.headers})
         self.wfile.write(data)
 

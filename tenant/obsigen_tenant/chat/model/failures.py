@@ -34,7 +34,11 @@ def _lasting(error: raised.AgentRunError, profile: Profile) -> ModelFailure | No
             return ModelFailure("The model's quota is used up.", "Tell an administrator.")
         case raised.ModelNotFoundError():
             return ModelFailure(f"The model's server has no {profile.model}.", _SEE_PROFILE)
-        case raised.ModelContextWindowExceededError():
+        # The library does not know llama.cpp's name for this.
+        case (
+            raised.ModelContextWindowExceededError()
+            | raised.ModelHTTPError(body={"type": "exceed_context_size_error"})
+        ):
             return ModelFailure("This conversation is too long for the model.", "Start a new one.")
         case raised.ModelHTTPError():
             return ModelFailure(f"The model's server gave HTTP {error.status_code}.", _SEE_PROFILE)
