@@ -3,42 +3,18 @@
 python -m benchmarks.undo [--quick]
 """
 
-import argparse
 import itertools
 import os
-import statistics
 import subprocess
-import tempfile
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from benchmarks.measuring import fill, heading, is_quick, medians, row, scratch_home, timed
 from tests.support.device import Device, run_cli
 from tests.support.undo import WAYS
 
 Row = tuple[str, str]
 GIT_SETTINGS = ("gc.auto=0", "user.name=staff", "user.email=staff@example.com")
-
-
-def fill(folder: Path, count: int) -> Path:
-    """1 KiB files, 100 a directory."""
-    for number in range(count):
-        if number % 100 == 0:
-            (folder / str(number // 100)).mkdir(parents=True)
-        (folder / str(number // 100) / str(number)).write_bytes(os.urandom(1024))
-    return folder
-
-
-def timed(action: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    action()
-    return (time.perf_counter() - start) * 1000
-
-
-def medians(rounds: int, *actions: Callable[[], float]) -> list[float]:
-    """Interleaved, so that a busy moment weighs on all alike."""
-    samples = [[action() for action in actions] for _ in range(rounds)]
-    return [statistics.median(column) for column in zip(*samples, strict=True)]
 
 
 def whole_turn(device: Device, folder: Path, line: str) -> float:
@@ -71,7 +47,7 @@ def one_file(scratch: Path, large_count: int, rounds: int) -> Iterator[Row]:
     small, large = fill(scratch / "small", 100), fill(scratch / "large", large_count)
     for folder in (small, large):
         run_cli("share", folder, "--ask", "outside")
-    yield "copies made by sharing", str(len(list(scratch.glob("own/state/undo/copies/*/*"))))
+    yield "copies made by sharing", str(len(list(scratch.glob(".obsigen/state/undo/copies/*/*"))))
     line = "echo more >> 0/0"
     sizes = f"100 / {large_count:,} files"
     with Device() as device:
@@ -119,19 +95,14 @@ def compared(one: float, other: float) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="small folders and few rounds")
-    quick = parser.parse_args().quick
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as directory:
-        home = Path(directory).resolve()
-        os.environ.update(HOME=str(home), OBSIGEN_HOME=str(home / "own"))
-        os.environ.pop("DBUS_SESSION_BUS_ADDRESS", None)  # keeps the key out of the real keychain
-        print("| measure | median |\n|---|---|")
+    quick = is_quick(__doc__)
+    with scratch_home() as home:
+        heading("measure", "median")
         for measure, result in itertools.chain(
             one_file(home, 2_000 if quick else 100_000, 5 if quick else 21),
             unpacking(home, 1_000 if quick else 5_000, 3 if quick else 5),
         ):
-            print(f"| {measure} | {result} |", flush=True)
+            row(measure, result)
 
 
 if __name__ == "__main__":

@@ -47,7 +47,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _is_git_bookkeeping(change: Change) -> bool:
-    return ".git" in change.path.parts[:-1] and not change.autorun
+    # Git never runs the sample hooks that `git init` and `git clone` lay down.
+    return ".git" in change.path.parts[:-1] and (not change.autorun or change.path.name.endswith(".sample"))
 
 
 def _coloured(line: str) -> str:
