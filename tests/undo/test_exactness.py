@@ -26,6 +26,7 @@ LINES = [
     "echo through >> alias",
     "echo both >> twin",
     "rm twin",
+    "touch -t 200101010101 twin; ln -f f twin",
     "rm twin tree/twin",
     "cp -p twin apart; mv apart twin",
     "rm pipe; mkfifo other-pipe",

@@ -28,6 +28,8 @@ class Restorer:
         self._tree = tree
         self._copies = copies
         self._now = {path: step.found for path, step in plan.steps.items()}
+        self._own_versions: set[tuple[int, ...]] = set()
+        """What a step changes in place, it changes under the file's other names too."""
 
     def run(self, progress: Progress) -> None:
         """A step that fails moves from the plan's `steps` to its `left`."""
@@ -77,7 +79,10 @@ class Restorer:
 
     def _check(self, path: str) -> None:
         now, expected = self._tree.glance(path), self._now[path]
-        if now.kind != expected.kind or (now.kind != "directory" and now.version != expected.version):
+        is_known = (
+            now.kind == "directory" or now.version == expected.version or now.version in self._own_versions
+        )
+        if now.kind != expected.kind or not is_known:
             raise _Overtaken
 
     def _enter(self, path: str) -> tuple[int, str]:
@@ -145,6 +150,7 @@ class Restorer:
             file.flush()
             os.fsync(descriptor)
             _dress(descriptor, step.target)
+            self._own_versions.add(state_of(os.fstat(descriptor)).version)
         self._tree.replaced(path)
 
     def _adjust(self, path: str, step: Step) -> None:
@@ -153,6 +159,7 @@ class Restorer:
             self._tree.unlock(path)
         with self._tree.reading(path) as descriptor:
             _dress(descriptor, step.target)
+            self._own_versions.add(state_of(os.fstat(descriptor)).version)
         self._tree.replaced(path)
 
     def _relink(self, path: str, step: Step) -> None:
