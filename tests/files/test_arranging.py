@@ -98,3 +98,16 @@ def test_a_move_to_another_drive(folder):
             0o750,
         )
     assert os.listdir(folder) == []
+
+
+def test_a_move_between_shares_is_undone_and_an_isolated_share_keeps_its_file(device, folder, home, cli):
+    put(home, {"plain/d/a": "1", "apart/d/b": "2"})
+    cli("share", home / "plain", "--ask", "outside")
+    cli("share", home / "apart", "--ask", "outside", "--isolated")
+    device.call("move_path", source="plain/d", destination="S/one")
+    device.call("move_path", source="apart/d", destination="S/two")
+    assert device.call("find_files", path="apart", glob="*")["paths"] == []
+    assert [(home / name).read_text() for name in ("S/one/a", "S/two/b", "apart/d/b")] == ["1", "2", "2"]
+    device.call("end_turn")
+    device.undo()
+    assert os.listdir(folder) == [] and (home / "plain/d/a").read_text() == "1"

@@ -74,7 +74,8 @@ def move_path(call: Call, arguments: MoveArguments) -> PathResult:
                 with call.journal.moving(old, new):
                     rename(old, new)
             else:
-                with call.journal.changing(old, new, recursive=True):
+                arriving = [below(new, way) for way in contents(old, call.cancel)]
+                with call.journal.changing(old, new, *arriving, recursive=True):
                     carry(old, new, call.cancel)
     for known in [known for known in list(call.seen) if is_within(known, old.absolute)]:
         call.seen[new.absolute + known.removeprefix(old.absolute)] = call.seen.pop(known, None)
