@@ -120,10 +120,24 @@ def test_a_folder_swapped_during_set_up_does_not_lose_its_mask(shell, folder, mo
 
 
 @linux_only
-@pytest.mark.parametrize("gone", ["app/.env", "app"])
-def test_a_secret_deleted_during_set_up_leaves_no_placeholder(shell, folder, monkeypatch, gone):
-    plant(folder, "app/.env")
-    during_set_up(monkeypatch, lambda: os.rename(folder / gone, folder.parent / "gone"))
+@pytest.mark.parametrize(
+    ("secret", "gone", "deleted"),
+    [
+        (".env", "app/.env", False),
+        (".env", "app/.env", True),
+        (".env", "app", False),
+        (".ssh/a", "app/.ssh", False),
+    ],
+)
+def test_a_secret_gone_during_set_up_leaves_no_placeholder(shell, folder, monkeypatch, secret, gone, deleted):
+    plant(folder, f"app/{secret}")
+
+    def take_away():
+        os.rename(folder / gone, folder.parent / "gone")
+        if deleted:
+            os.unlink(folder.parent / "gone")
+
+    during_set_up(monkeypatch, take_away)
     shell.ok("true")
     assert tree(folder) == ({} if gone == "app" else {"app": None})
 
@@ -139,6 +153,27 @@ def test_a_held_file_swapped_for_a_link_during_set_up_shows_nothing(shell, folde
 
     during_set_up(monkeypatch, swap)
     shell.forbids("grep -s canary .vscode/tasks.json ~/private/tasks.json")
+
+
+def test_an_empty_read_only_secret_is_not_taken_for_a_placeholder(shell, folder):
+    shell.ok("touch .env")
+    (folder / ".env").chmod(0o444)
+    shell.ok("true")
+    assert tree(folder) == {".env": ""}
+
+
+@linux_only
+def test_a_job_that_keeps_swapping_folders_never_uncovers_a_secret(shell, folder):
+    plant(folder, "app/.env", "decoy/.env.example")
+    (folder / "decoy/.env.example").write_text("")
+    job = shell.start("while :; do mv app x; mv decoy app; mv x decoy; sleep 0.01; done")
+    outputs = []
+    for _ in range(15):
+        try:
+            outputs.append(shell.run("cat */.env").stdout)
+        except Refusal as refusal:
+            assert refusal.code == "busy"
+    assert job.outcome().running and not any(outputs)
 
 
 def test_protected_files_are_read_but_never_changed(shell, folder):

@@ -146,3 +146,9 @@ def test_a_kernel_without_landlock_scopes_gets_a_caveat(monkeypatch):
         assert "abstract" in network_caveat()
     finally:
         landlock.hides_abstract_sockets.cache_clear()
+
+
+def test_network_on_works_together_with_undo(device, cli, folder, host_port):
+    cli("share", folder, "--network", "on")
+    assert device.run(connect(host_port) + " && touch made")["exit_code"] == 0
+    assert device.call("end_turn")["changes"][0]["path"] == "S/made"

@@ -194,9 +194,9 @@ class Recorder:
 def test_a_watch_is_attached_on_the_commands_thread_and_finished_off_it(shell):
     watch = Recorder()
     process = shell.turn.start(shell.launch("sleep 600"), watch)
-    own_thread = watch.calls[0][1]
+    own_thread = dict(watch.calls)["attach"]
     assert own_thread.is_alive() and own_thread is not threading.current_thread()
-    assert [name for name, _ in watch.calls if "mute" in name][-1:] != ["mute True"]
+    assert [name for name, _ in watch.calls if "mute" in name] == ["mute True", "mute False"]
     watch.stop()
     finished(process)
     assert [thread is own_thread for name, thread in watch.calls if name == "finish"] == [False]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from obsigen.core.fence.index import Entry, Identity, identity_of
 from obsigen.core.fence.launch import Launch, why_read_only, why_unseen
-from obsigen.core.fence.toolchains import SYSTEM, TOOLCHAIN, Scenery
+from obsigen.core.fence.toolchains import SYSTEM, TOOLCHAIN, Scenery, is_empty_directory
 from obsigen.core.folders.credentials import credential_at, present_credentials
 from obsigen.core.folders.paths import is_within
 from obsigen.core.folders.resolver import locate
@@ -138,9 +138,13 @@ def _grants(launch: Launch, scenery: Scenery, indexed: Container[Share]) -> Iter
 def _named(launch: Launch, sockets: Iterable[str]) -> Iterator[tuple[str, Rule]]:
     system = load_profile("places")["system"]
     yield from ((path, credential_rule(location)) for path, location in present_credentials().items())
-    yield from ((path, _SYSTEM_SECRET) for path in system["secrets"] if os.access(path, os.R_OK))
+    yield from ((path, _SYSTEM_SECRET) for path in system["secrets"] if _has_readable_content(path))
     yield from ((path, _SESSION) for path in (*system["session"], *sockets))
     yield from ((path, OWN_CODE) for share in launch.all_shares for path in own_code_in(share))
+
+
+def _has_readable_content(path: str) -> bool:
+    return os.access(path, os.R_OK) and not is_empty_directory(path)
 
 
 def _guard(path: str, rule: Rule, shares: list[Share], grants: Mapping[str, Place]) -> Place | None:

@@ -51,8 +51,18 @@ class Scenery:
 def system_scenery(shares: Sequence[Share] = ()) -> Scenery:
     scenery, system = Scenery(shares), load_profile("places")["system"]
     for path in system["darwin" if sys.platform == "darwin" else "linux"] + system["linked_files"]:
-        scenery.show(path, SYSTEM)
+        if not is_empty_directory(path):
+            scenery.show(path, SYSTEM)
     return scenery
+
+
+def is_empty_directory(path: str) -> bool:
+    """Such a one is not worth a mount, each of which costs every command a quarter of a millisecond."""
+    try:
+        with os.scandir(path) as entries:
+            return next(entries, None) is None
+    except OSError:
+        return False
 
 
 def scenery_for(share: Share, shares: Sequence[Share], interpreters: Sequence[str]) -> Scenery:
@@ -69,8 +79,6 @@ def scenery_for(share: Share, shares: Sequence[Share], interpreters: Sequence[st
     for place in share.see:
         for path in _parts_of(os.path.expanduser(place)):
             scenery.show(path, f"of --see {place}", asked_for=True)
-            if (real := os.path.realpath(path)) == scenery.home and real in scenery.reasons:
-                scenery.reasons[real] = f"of --see {place}"
     return scenery
 
 

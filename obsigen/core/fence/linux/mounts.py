@@ -1,7 +1,6 @@
 """Turns a policy into bubblewrap's mounts, and checks afterwards that each landed where it should."""
 
 import os
-import stat
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -10,6 +9,7 @@ from obsigen.core.fence.index import Identity, identity_of
 from obsigen.core.fence.plan import Plan
 from obsigen.core.fence.policy import Access, Place, Policy
 from obsigen.core.fence.scratch import Tree
+from obsigen.core.fence.toolchains import SYSTEM, TOOLCHAIN
 
 TEMPORARY, CACHE, GIT = "/tmp", "/.obsigen/cache", "/.obsigen/git"
 _EMPTY_DIRECTORY, _EMPTY_FILE = "/.obsigen/empty", "/.obsigen/nothing"
@@ -34,15 +34,6 @@ class Mounts:
 
     def disturbed(self) -> bool:
         return any(_identity_at(place.source) != place.identity for place, _ in self.movable)
-
-    def remove_placeholders(self) -> None:
-        """If a file goes in the instant before it is masked, bubblewrap makes an empty one to mount on."""
-        for place, _ in self.movable:
-            with suppress(OSError):
-                status = os.lstat(place.source)
-                made = status.st_mode == stat.S_IFREG | 0o444 and not status.st_size
-                if place.rule and made and os.path.realpath(place.source) == place.source:
-                    _remove_placeholder(place, status)
 
 
 def plan_mounts(plan: Plan) -> Mounts:
@@ -84,7 +75,7 @@ def plan_mounts(plan: Plan) -> Mounts:
             mask or place.source,
             place.path,
         ]
-        if place.rule or place.access is Access.WRITE or policy.above(place):
+        if place.reason not in (SYSTEM, TOOLCHAIN):
             movable.append((place, mask))
     return Mounts(arguments, _spare_temporary(temporary) if tops else TEMPORARY, movable)
 
@@ -156,11 +147,3 @@ def _landed(root: str, place: Place, mask: str | None) -> bool:
         found == (_identity_at(mask) if mask else place.identity)
         and _identity_at(place.source) == place.identity
     )
-
-
-def _remove_placeholder(place: Place, status: os.stat_result) -> None:
-    if identity_of(status) != place.identity:
-        os.unlink(place.source)
-        directory = os.path.dirname(place.source)
-        if place.parent and _identity_at(directory) != place.parent:
-            os.rmdir(directory)

@@ -9,6 +9,7 @@ from obsigen.core.fence.linux.family import NamespaceFamily
 from obsigen.core.fence.linux.gate import FIRST_PROCESS, abandon, prepare_gate, waiting_process
 from obsigen.core.fence.linux.mounts import CACHE, GIT, Mounts, plan_mounts
 from obsigen.core.fence.linux.network import PrivateNetwork
+from obsigen.core.fence.linux.placeholders import Placeholders
 from obsigen.core.fence.linux.seccomp import seccomp_program
 from obsigen.core.fence.plan import Plan
 from obsigen.core.fence.process import Started
@@ -24,6 +25,7 @@ _LOADERS = ("LD_", "GCONV_PATH")
 def start_in_bubblewrap(plan: Plan, network: PrivateNetwork | None, parent: ParentThread) -> Started | None:
     """A fence that waits at its gate. None if something moved during set-up; a fresh plan may work then."""
     mounts = plan_mounts(plan)
+    placeholders = Placeholders(place for place, mask in mounts.movable if mask and place.rule)
     streams = Streams(plan.launch)
     try:
         child = _spawn(plan, mounts, network, parent, streams)
@@ -32,7 +34,7 @@ def start_in_bubblewrap(plan: Plan, network: PrivateNetwork | None, parent: Pare
         raise
     family = None
     try:
-        if (pid := waiting_process(streams)) and mounts.landed(pid):
+        if (pid := waiting_process(streams)) and mounts.landed(pid) and not placeholders.made():
             family = NamespaceFamily(pid, streams.control)
             family.limit(plan.limits)
     except BaseException:
@@ -43,9 +45,9 @@ def start_in_bubblewrap(plan: Plan, network: PrivateNetwork | None, parent: Pare
     if family:
         return Started(child, streams, family, plan.explain)
     complaint = abandon(child, streams)
+    placeholders.remove()
     if pid is None and not mounts.disturbed() and not _names_a_place(complaint, mounts):
         raise explain_failure(complaint)
-    mounts.remove_placeholders()
     return None
 
 
