@@ -98,7 +98,7 @@ def _end_turn(call: Call, _: NoArguments) -> Ended:
             path=change.path.shown,
             change=change.change,
             autorun=change.autorun,
-            isolated=change.path.share.isolated,
+            isolated=change.path.share.backing is not None,
         )
         for change in changes[:MAX_LISTED_CHANGES]
     ]
