@@ -139,6 +139,10 @@ def files(home: Path, count: int, rounds: int) -> None:
                 partial(ours.call, "list_directory", path="S/flat"),
                 partial(peer.call, "list_directory", path=f"{folder}/flat"),
             ),
+            "the same; the peer gives sizes too": (
+                partial(ours.call, "list_directory", path="S/flat"),
+                partial(peer.call, "list_directory_with_sizes", path=f"{folder}/flat"),
+            ),
             "write 4 KiB, with its copy": (first_write, partial(write, peer, "b.txt")),
             "write 4 KiB, again in the turn": (partial(write, ours, "a.txt"), partial(write, peer, "b.txt")),
             "edit 4 KiB, with its copy": (
