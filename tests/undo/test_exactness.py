@@ -12,7 +12,7 @@ from obsigen.core.undo import redo_turn, undo_turn
 from obsigen.core.undo.attributes import write_attributes
 from tests.support.device import Device
 from tests.support.observing import tree, wait_until
-from tests.support.undo import GIT, copy_of, differences, exact_tree, plant, stored_copies, turn
+from tests.support.undo import GIT, LARGE_MOVES, copy_of, differences, exact_tree, plant, stored_copies, turn
 
 PYTHON = "python3 -B -c"
 LINES = [
@@ -26,6 +26,7 @@ LINES = [
     "echo through >> alias",
     "echo both >> twin",
     "rm twin",
+    "chmod 000 twin; ln twin third",
     "touch -t 200101010101 twin; ln -f f twin",
     "rm twin tree/twin",
     "cp -p twin apart; mv apart twin",
@@ -174,3 +175,18 @@ def test_undo_needs_no_runtime_no_resume_and_no_share(folder, device, cli, comma
     cli(*command)
     cli("undo")
     assert tree(folder) == {"f": "old"}
+
+
+@pytest.mark.parametrize(("other", "seconds_apart"), [("bbb", 0), ("aaa", 1)])
+def test_uncopied_files_that_look_alike_change_places_back(shared, folder, other, seconds_apart):
+    plant(folder, {"a": "aaa", "b": other})
+    os.utime(folder / "a", (1, 1))
+    os.utime(folder / "b", (1, 1 + seconds_apart))
+    before = exact_tree(folder)
+    with Device(LARGE_MOVES) as device:
+        for also in ("true", "chmod u+r a"):
+            turn(device, "mv a spare; mv b a; mv spare b", also)
+            after = exact_tree(folder)
+            for reverse, goal in ((undo_turn, before), (redo_turn, after), (undo_turn, before)):
+                assert not reverse(None).reasons
+                assert not differences(exact_tree(folder), goal)

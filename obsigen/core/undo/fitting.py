@@ -45,9 +45,8 @@ def _require_parents(plan: Plan, tree: Tree) -> None:
 
 def _pair_moves(plan: Plan, entries: Mapping[str, Entry]) -> None:
     """A file that has no copy goes back to where it was, or stays where it is."""
-    leaving = {path for path, step in plan.steps.items() if step.way is not Way.ADJUST}
     for path, step in list(plan.steps.items()):
-        if step.way is Way.MOVE_BACK and step.source not in leaving:
+        if step.way is Way.MOVE_BACK and step.source in plan.left and step.source not in plan.steps:
             plan.leave(path, Reason.MOVED_AND_CHANGED)
     befores = {path: entries[path].before for path in plan.left if path in entries}
     homeless = {before.version: path for path, before in befores.items() if before.is_unread_file}
@@ -76,13 +75,17 @@ def _require_empty_directories(plan: Plan, tree: Tree) -> None:
 
 
 def tangled_moves(plan: Plan) -> list[str]:
-    """Files that cannot simply be renamed back, because their old place is not free in time."""
-    sources = {step.source for step in plan.steps.values() if step.way is Way.MOVE_BACK}
+    """Files that cannot simply be renamed back: the old place is not free in time, or the new needs them."""
+    moves = {path: step for path, step in plan.steps.items() if step.way is Way.MOVE_BACK}
+    sources = {step.source for step in moves.values()}
+    leaving = {path for path, step in plan.steps.items() if step.way is not Way.ADJUST}
     return [
         path
-        for path, step in plan.steps.items()
-        if step.way is Way.MOVE_BACK
-        and (path in sources or step.found.kind == "directory" or is_blocked(plan, path))
+        for path, step in moves.items()
+        if path in sources
+        or step.source not in leaving
+        or step.found.kind == "directory"
+        or is_blocked(plan, path)
     ]
 
 

@@ -92,7 +92,7 @@ class Planner:
             self._plan.left[path] = Reason.CHANGED_DURING
         if now.kind == target.kind == "directory":
             self._reverse_directory(path, now, after, target)
-        elif same_state(now, target):
+        elif same_state(now, target) and not _is_lookalike(now, after, target):
             if now.is_hard_linked or target.is_hard_linked:
                 self._plan.anchors[path] = Step(Way.ADJUST, now, target)
         elif target.kind == "unknown":
@@ -124,11 +124,7 @@ class Planner:
         now, target = step.found, step.target
         if target.kind == "absent":
             step.way = Way.REMOVE
-        elif (
-            target.kind == "file"
-            and same_content(now, target)
-            and (now.links == 1 or now.identity == target.identity)
-        ):
+        elif target.kind == "file" and _holds_content(now, self._entries[path].after or UNKNOWN, target):
             step.way = Way.ADJUST
         elif target.is_unread_file:
             step.way, step.source = Way.MOVE_BACK, self._carriers.get(target.version)
@@ -154,3 +150,18 @@ class Planner:
             destroys = step.way is Way.REMOVE or step.found.identity in lost
             if step.found.kind == "file" and destroys and path not in sources:
                 self._plan.leave(path, Reason.MAY_HOLD_LOST)
+
+
+def _is_lookalike(now: State, after: State, target: State) -> bool:
+    """Of a file with no copy only size and time are known, and two that changed places may share both."""
+    return (
+        target.is_unread_file
+        and target.identity not in (now.identity, after.identity)
+        and same_content(now, after)
+    )
+
+
+def _holds_content(now: State, after: State, target: State) -> bool:
+    """Whether the file has the right bytes, and its other names may change along with it."""
+    is_alone_or_same = now.links == 1 or now.identity == target.identity
+    return same_content(now, target) and is_alone_or_same and not _is_lookalike(now, after, target)

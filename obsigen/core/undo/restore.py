@@ -160,7 +160,7 @@ class Restorer:
         with self._tree.reading(path) as descriptor:
             _dress(descriptor, step.target)
             self._own_versions.add(state_of(os.fstat(descriptor)).version)
-        self._tree.replaced(path)
+            self._tree.replaced(path)
 
     def _relink(self, path: str, step: Step) -> None:
         assert step.source

@@ -110,7 +110,7 @@ def differs(before: State, after: State) -> bool:
         return True
     if before.kind != "file":
         return False
-    if before.inode != after.inode and max(before.links, after.links) > 1:
+    if before.inode != after.inode and (max(before.links, after.links) > 1 or not before.sha256):
         return True
     # A program can put the old size and time back, but not the old ctime.
     return bool(before.sha256) and not after.sha256 and before.ctime_ns != after.ctime_ns

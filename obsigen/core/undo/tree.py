@@ -87,8 +87,7 @@ class Tree:
         """What is at the path now has the mode that it should keep."""
         self._true_modes.pop(path, None)
 
-    def open(self, path: str) -> int:
-        """Open a file or directory for reading."""
+    def _open_to_read(self, path: str) -> int:
         holder, name = self.holder(path)
         try:
             return os.open(name, _READING, dir_fd=holder)
@@ -96,13 +95,22 @@ class Tree:
             self.unlock(path)
             return os.open(name, _READING, dir_fd=holder)
 
+    def _close(self, path: str, descriptor: int) -> None:
+        try:
+            # A file is locked again at once, since its other names would show the wrong mode.
+            if path in self._true_modes and stat.S_ISREG(os.fstat(descriptor).st_mode):
+                os.fchmod(descriptor, self._true_modes.pop(path))
+        finally:
+            os.close(descriptor)
+
     @contextmanager
     def reading(self, path: str) -> Iterator[int]:
-        descriptor = self.open(path)
+        """Open a file or directory for reading."""
+        descriptor = self._open_to_read(path)
         try:
             yield descriptor
         finally:
-            os.close(descriptor)
+            self._close(path, descriptor)
 
     def glance(self, path: str) -> State:
         """The state without link target, attributes or hash."""
@@ -131,7 +139,7 @@ class Tree:
 
     def _attributes(self, path: str) -> Attributes:
         try:
-            descriptor = self.open(path)
+            descriptor = self._open_to_read(path)
         except PermissionError:
             if self._roots:
                 return ()  # another user's, so nothing of ours can change them
@@ -139,7 +147,7 @@ class Tree:
         try:
             return read_attributes(descriptor)
         finally:
-            os.close(descriptor)
+            self._close(path, descriptor)
 
     @contextmanager
     def listing(self, directory: str) -> Iterator[list[os.DirEntry[str]]]:
