@@ -29,7 +29,7 @@ def kept():
 def test_the_cut_is_at_seven_days_exactly(aged):
     aged(5000, 2000, 10, -10, -3000)
     assert kept() == [5000, 2000, 10, -10, -3000]
-    prune_log()
+    assert (prune_log(), prune_log()) == (True, False)
     assert kept() == [-10, -3000]
     aged(-4000)
     assert kept() == [-10, -3000, -4000]

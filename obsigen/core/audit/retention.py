@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,19 +19,18 @@ class _Cut(NamedTuple):
     n: int
 
 
-def prune_log() -> None:
-    """Drop expired entries. When none is due this reads one small file."""
-    now = time.time()
-    try:
+def prune_log() -> bool:
+    """Drop expired entries, and say whether any was due. When none is, this reads one small file."""
+    now, due = time.time(), False
+    # A full disk must not stop `undo` or `pause`; the next command tries again.
+    with suppress(OSError):
         if not head_path().exists() and not day_files():
-            return
+            return False
         with locked_head() as fd:
             head = read_head(fd)
-            if head is None or 0 < head.oldest < now - KEEP_SECONDS:
+            if due := head is None or 0 < head.oldest < now - KEEP_SECONDS:
                 _prune(fd, now)
-    except OSError:
-        # A full disk must not stop `undo` or `pause`; the next command tries again.
-        return
+    return due
 
 
 def _prune(fd: int, now: float) -> None:
