@@ -190,3 +190,13 @@ def test_uncopied_files_that_look_alike_change_places_back(shared, folder, other
             for reverse, goal in ((undo_turn, before), (redo_turn, after), (undo_turn, before)):
                 assert not reverse(None).reasons
                 assert not differences(exact_tree(folder), goal)
+
+
+def test_an_uncopied_move_of_a_file_changed_earlier_in_the_turn(shared, folder):
+    plant(folder, {"locked": "old", "shared": "old"})
+    with Device(LARGE_MOVES) as device:
+        device.run("chmod 000 locked; echo agent > shared")
+        (folder / "shared").write_text("mine")
+        turn(device, "mv locked one; mv shared two")
+    assert undo_turn(None).conflicts == ["S/shared"]
+    assert tree(folder) == {"locked": "old", "shared": "mine"}

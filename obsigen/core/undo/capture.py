@@ -6,6 +6,7 @@ from obsigen.core.folders.rules import hidden_by
 from obsigen.core.undo.copies import Copies
 from obsigen.core.undo.record import TurnRecord
 from obsigen.core.undo.rows import Row
+from obsigen.core.undo.settling import with_content
 from obsigen.core.undo.state import State, same_work
 from obsigen.core.undo.tree import Tree, parent_of
 
@@ -100,16 +101,20 @@ class Capture:
 
     def _row(self, path: str, state: State, only_moves: bool) -> Row:
         entry = self._ledger.record.entries.get(path)
-        if entry and entry.after and _still(entry.after, state):
+        if entry and entry.after and self._is_still(path, entry.after, state):
             return "again", path
         if state.kind == "file":
             if only_moves and not state.is_hard_linked and not self._worth_copying(path, state):
                 self._left_uncopied[state.version] = path
             else:
                 state = state._replace(sha256=self._copy(path))
-                if entry and entry.after and entry.after.sha256 and same_work(entry.after, state):
-                    return "again", path
         return "before", path, state
+
+    def _is_still(self, path: str, after: State, now: State) -> bool:
+        """Whether a path is as the turn left it. A file is read only if its times leave a doubt."""
+        if after.sha256 and now.size == after.size and now.ctime_ns != after.ctime_ns:
+            now = with_content(self._tree, path, now, None)
+        return same_work(after, now)
 
     def _worth_copying(self, path: str, state: State) -> bool:
         if self._spare_files <= 0 or state.size > self._spare_bytes or state.uid != os.geteuid():
@@ -144,10 +149,3 @@ class Capture:
             for name in self._ledger.names_by_inode.pop(state.inode, ())
             if name != path and self._tree.glance(name).identity == state.identity
         ]
-
-
-def _still(after: State, now: State) -> bool:
-    """Whether a path is as the turn left it, judged without reading it."""
-    return same_work(after, now) and (
-        now.kind != "file" or now.ctime_ns == after.ctime_ns or not after.sha256
-    )

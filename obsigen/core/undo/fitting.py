@@ -48,7 +48,7 @@ def _pair_moves(plan: Plan, entries: Mapping[str, Entry]) -> None:
     for path, step in list(plan.steps.items()):
         if step.way is Way.MOVE_BACK and step.source in plan.left and step.source not in plan.steps:
             plan.leave(path, Reason.MOVED_AND_CHANGED)
-    befores = {path: entries[path].before for path in plan.left if path in entries}
+    befores = {path: entries[path].before for path in plan.left.keys() - plan.steps.keys() if path in entries}
     homeless = {before.version: path for path, before in befores.items() if before.is_unread_file}
     for path, step in list(plan.steps.items()) if homeless else ():
         after = entries[path].after if path in entries else None
