@@ -1,17 +1,15 @@
 """What the log costs to write, to prune and to read: python -m benchmarks.audit [--quick]"""
 
-import argparse
 import os
 import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
 
+from benchmarks.measuring import heading, is_quick, row, scratch_home
 from obsigen.core.audit import events
 from obsigen.core.audit.log import prune_log, record
+from tests.support.device import PROGRAM
 
-PROGRAM = (sys.executable, str(Path(__file__).parents[1] / "obsigen_runtime.py"))
 VIEWS = ((), ("--sent",), ("--json",), ("--html", os.devnull))
 
 
@@ -38,13 +36,9 @@ def read(view: tuple[str, ...]) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    sizes = (200, 2000) if parser.parse_args().quick else (200, 2000, 20_000)
-    print("| entries | write one | prune, nothing due | story | `--sent` | `--json` | `--html` |")
-    print("|---" * 7 + "|")
-    with tempfile.TemporaryDirectory() as home:
-        os.environ["OBSIGEN_HOME"] = home
+    sizes = (200, 2000) if is_quick(__doc__) else (200, 2000, 20_000)
+    heading("entries", "write one", "prune, nothing due", "story", "`--sent`", "`--json`", "`--html`")
+    with scratch_home():
         write_turns(0, 1)
         written = 1
         for turns in sizes:
@@ -55,8 +49,7 @@ def main() -> None:
             for _ in range(100):
                 prune_log()
             prune = (time.perf_counter() - started) / 100
-            cells = [f"{50 * turns:,}", f"{1000 * write:.3f} ms", f"{1000 * prune:.3f} ms", *map(read, VIEWS)]
-            print(f"| {' | '.join(cells)} |", flush=True)
+            row(f"{50 * turns:,}", f"{1000 * write:.3f} ms", f"{1000 * prune:.3f} ms", *map(read, VIEWS))
 
 
 if __name__ == "__main__":

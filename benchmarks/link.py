@@ -1,14 +1,11 @@
 """What an idle link costs, and how soon it returns or ends: python -m benchmarks.link [--quick]"""
 
-import argparse
-import os
 import statistics
-import tempfile
 import time
-from pathlib import Path
 
 import psutil
 
+from benchmarks.measuring import heading, is_quick, row, scratch_home
 from tests.support.device import run_cli
 from tests.support.linked import Foreground, linked
 from tests.support.tenant import RunningTenant
@@ -16,17 +13,13 @@ from tests.support.tenant import RunningTenant
 OUTAGE_S = 5
 
 
-def show(measure: str, result: str) -> None:
-    print(f"| {measure} | {result} |", flush=True)
-
-
 def measure_idle(runtime: Foreground, seconds: int) -> None:
     process = psutil.Process(runtime.process.pid)
     time.sleep(3)  # the fence warms up in the background
     before = sum(process.cpu_times()[:2])
     time.sleep(seconds)
-    show(f"CPU in {seconds} idle seconds", f"{(sum(process.cpu_times()[:2]) - before) * 1000:.0f} ms")
-    show("idle memory", f"{process.memory_info().rss / 1024**2:.1f} MiB")
+    row(f"CPU in {seconds} idle seconds", f"{(sum(process.cpu_times()[:2]) - before) * 1000:.0f} ms")
+    row("idle memory", f"{process.memory_info().rss / 1024**2:.1f} MiB")
 
 
 def measure_returns(runtime: Foreground, tenant: RunningTenant, count: int) -> None:
@@ -39,7 +32,7 @@ def measure_returns(runtime: Foreground, tenant: RunningTenant, count: int) -> N
         runtime.expect("Connected to", count=number + 2)
         delays.append(time.perf_counter() - back)
     summary = f"median {statistics.median(delays):.1f} s, longest {max(delays):.1f} s"
-    show(f"connected after the tenant is back, {count} outages", summary)
+    row(f"connected after the tenant is back, {count} outages", summary)
 
 
 def measure_revocation(runtime: Foreground, tenant: RunningTenant) -> None:
@@ -48,21 +41,16 @@ def measure_revocation(runtime: Foreground, tenant: RunningTenant) -> None:
     began = time.perf_counter()
     tenant.admin.revoke_device(device)
     runtime.process.wait()
-    show("revoked, until `run` and its command have ended", f"{time.perf_counter() - began:.2f} s")
+    row("revoked, until `run` and its command have ended", f"{time.perf_counter() - began:.2f} s")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    quick = parser.parse_args().quick
-    print("| measure | result |\n|---|---|")
-    with tempfile.TemporaryDirectory() as scratch:
-        home = Path(scratch, "home")
-        (home / "S").mkdir(parents=True)
-        os.environ.update(HOME=str(home), OBSIGEN_HOME=str(home / ".obsigen"))
-        os.environ.pop("DBUS_SESSION_BUS_ADDRESS", None)
+    quick = is_quick(__doc__)
+    heading("measure", "result")
+    with scratch_home() as home:
+        (home / "S").mkdir()
         run_cli("share", home / "S", "--ask", "outside")
-        with RunningTenant(Path(scratch, "tenant")) as tenant, linked(tenant) as runtime:
+        with RunningTenant(home / "tenant") as tenant, linked(tenant) as runtime:
             measure_idle(runtime, 20 if quick else 120)
             measure_returns(runtime, tenant, 3 if quick else 20)
             measure_revocation(runtime, tenant)

@@ -51,7 +51,7 @@ def _write_checksums(dist: Path) -> None:
     lines = (f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.name}\n" for path in built)
     (dist / "SHA256SUMS").write_text("".join(lines))
     for path in built:
-        print(f"{size_text(path.stat().st_size):>10}  {os.path.relpath(path)}")
+        print(f"{size_text(path.stat().st_size):>10}  {Path(dist.name, path.name)}")
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ _ENVIRONMENT = (
 
 
 def manual_page() -> str:
-    os.environ["COLUMNS"] = "100"  # argparse wraps to the terminal, and the page must not depend on it
+    os.environ["COLUMNS"] = "1000"  # `man` does the wrapping, and the page must not depend on the terminal
     data = {
         "project_name": "Obsigen Runtime",
         "version": __version__,
@@ -26,4 +26,4 @@ def manual_page() -> str:
     page = Manpage(whole_parser(), format="single-commands-section", _data=data)
     page.add_section("exit status", ">", _EXIT_STATUS)
     page.add_section("environment", ">", _ENVIRONMENT)
-    return str(page)
+    return str(page).replace(".SH POSITIONAL ARGUMENTS", ".SH COMMANDS")
