@@ -13,7 +13,15 @@ from obsigen.core.fence.toolchains import SYSTEM, TOOLCHAIN, Scenery, is_empty_d
 from obsigen.core.folders.credentials import credential_at, present_credentials
 from obsigen.core.folders.paths import is_within
 from obsigen.core.folders.resolver import locate
-from obsigen.core.folders.rules import OWN_CODE, Kind, Rule, credential_rule, is_template, own_code_in
+from obsigen.core.folders.rules import (
+    OWN_CODE,
+    Kind,
+    Rule,
+    credential_rule,
+    is_in_a_package,
+    is_template,
+    own_code_in,
+)
 from obsigen.core.folders.share import Share
 from obsigen.core.profiles import load_profile
 
@@ -158,11 +166,11 @@ def _guard(path: str, rule: Rule, shares: list[Share], grants: Mapping[str, Plac
 def _indexed(
     share: Share, entries: Iterable[Entry], launch: Launch, grants: Mapping[str, Place]
 ) -> Iterator[Place]:
-    shares, replaced_whole = launch.all_shares, load_profile("names")["autorun"]["not_held_in"]
+    shares = launch.all_shares
     for entry in entries:
         rule, path, source = entry.rule, f"{share.path}/{entry.relative}", f"{share.root}/{entry.relative}"
         if rule.kind is Kind.AUTORUN and (
-            launch.unlock_autorun or any(name in replaced_whole for name in entry.relative.split("/"))
+            launch.unlock_autorun or is_in_a_package(entry.relative.split("/"))
         ):
             continue
         inside = locate(path, shares) if len(shares) > 1 else None

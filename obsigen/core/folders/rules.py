@@ -58,14 +58,33 @@ def hidden_names(directory: SharedPath, names: Iterable[str]) -> set[str]:
     if credential_at(directory.seen) or _along(directory, Kind.HIDDEN, is_directory=True):
         return set(names)
     share, prefix = directory.share, "".join(folded(part) + "/" for part in directory.parts)
-    credentials, may_be_secret = credential_names_in(directory.seen), _names().may_be_secret
+    credentials, sieve = credential_names_in(directory.seen), _names().sieve
     if not share.hide and not credentials:
-        names = [name for name in names if may_be_secret(name) or not name.isascii()]
+        names = [name for name in names if sieve(name) or not name.isascii()]
     return {
         name
         for name in names
         if name.casefold() in credentials or _hidden(share, prefix + folded(name), None)
     }
+
+
+def may_be_secret(name: str) -> bool:
+    return not name.isascii() or bool(_names().sieve(name))
+
+
+def is_in_a_package(directories: Iterable[str]) -> bool:
+    return not _names().packages.isdisjoint(directories)
+
+
+def is_shipped_secret(path: SharedPath) -> bool:
+    """Whether a file lies in an installed package, and nothing but its secret name guards it."""
+    relative = folded("/".join(path.parts))
+    return (
+        is_in_a_package(path.parts[:-1])
+        and hidden_by(path) is _SECRET_NAME
+        and not (hidden_by(path.parent) or protected_by(path))
+        and not matching(compile_globs(path.share.hide), relative, False)
+    )
 
 
 def rule_for_entry(share: Share, relative: str, is_directory: bool) -> Rule | None:
@@ -146,9 +165,10 @@ class _Names:
         self.files = _any_of(secret["files"])
         self.readable = _any_of(secret["readable"])
         self.folders = frozenset(secret["folders"])
+        self.packages = frozenset(load_profile("names")["packages"]["folders"])
         shapes = (escape(name).replace(r"\*", ".*") for name in secret["files"] + secret["folders"])
-        self.may_be_secret = compile_linear(f"(?is)^(?:{'|'.join(shapes)})$")
-        """A sieve for ASCII names, ten times as fast as the rule."""
+        self.sieve = compile_linear(f"(?is)^(?:{'|'.join(shapes)})$")
+        """Finds the ASCII names that may be secret, ten times as fast as the rule."""
         self.autorun = [
             (Rule(Kind.AUTORUN, kind["reason"]), _any_of(kind["paths"], after="/"), kind.get("files", ()))
             for kind in kinds
