@@ -12,8 +12,8 @@ def stored(cli, home, folder):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_settings_that_an_editor_saved_still_open(cli, stored, encoding):
     text = json.dumps(json.loads(stored.read_text()), ensure_ascii=False, indent=1)
-    stored.write_text(text, encoding, newline="\r\n")
-    assert "Qualität" in cli("status").stdout
+    stored.write_text(text.replace("localhost", "Off "), encoding, newline="\r\n")
+    assert "Qualität  ~/S\n    network off" in cli("status").stdout
 
 
 @pytest.mark.parametrize(

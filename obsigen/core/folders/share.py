@@ -8,7 +8,14 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 
-class Network(StrEnum):
+class _Choice(StrEnum):
+    @classmethod
+    def _missing_(cls, value: object) -> Self | None:
+        """People type these, in any letter case."""
+        return next((choice for choice in cls if choice == str(value).strip().lower()), None)
+
+
+class Network(_Choice):
     """From least to most."""
 
     OFF = "off"
@@ -20,7 +27,7 @@ class Network(StrEnum):
         return list(Network).index(self)
 
 
-class Asking(StrEnum):
+class Asking(_Choice):
     """From most questions to fewest."""
 
     ALWAYS = "always"

@@ -32,8 +32,13 @@ _ASKING = {
 def add_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--name", help="what the agent calls it (default: the folder's own name)")
-    add("--network", choices=[*map(str, Network)], help="what commands can reach (default: localhost)")
-    add("--ask", choices=[*map(str, Asking)], help="when to ask you (default: risky)")
+    add(
+        "--network",
+        type=str.lower,
+        choices=[*map(str, Network)],
+        help="what commands can reach (default: localhost)",
+    )
+    add("--ask", type=str.lower, choices=[*map(str, Asking)], help="when to ask you (default: risky)")
     add("--read-only", action=argparse.BooleanOptionalAction, help="let the agent read but not change it")
     add("--isolated", action=argparse.BooleanOptionalAction, help="work in a copy until you `apply` a turn")
     add("--verify", metavar="COMMAND", help="run this in the fence after each turn that changed files")
