@@ -88,12 +88,12 @@ def test_a_secret_made_or_replaced_between_commands_is_hidden(shell, folder):
 
 def during_set_up(monkeypatch, before, after=lambda: None):
     """Change the share after the first plan is made, and again just before its gate is checked."""
-    pending, spawn, waiting = [before, after], start._spawn, start.waiting_process
+    pending, set_up, waiting = [before, after], start._set_up, start.waiting_process
 
-    def spawning(*arguments):
+    def setting_up(*arguments, **keywords):
         if len(pending) == 2:
             pending.pop(0)()
-        return spawn(*arguments)
+        set_up(*arguments, **keywords)
 
     def at_the_gate(streams):
         pid = waiting(streams)
@@ -101,7 +101,7 @@ def during_set_up(monkeypatch, before, after=lambda: None):
             pending.pop()()
         return pid
 
-    monkeypatch.setattr(start, "_spawn", spawning)
+    monkeypatch.setattr(start, "_set_up", setting_up)
     monkeypatch.setattr(start, "waiting_process", at_the_gate)
 
 

@@ -2,10 +2,13 @@
 
 import os
 import platform
+import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
+from obsigen.core import fence
 from obsigen.core.errors import Refusal
 from obsigen.core.fence import programs
 from obsigen.core.profiles import load_profile
@@ -119,3 +122,9 @@ def test_a_preloaded_library_reaches_the_command_but_not_the_first_process(shell
     shell.ok("gcc -shared -fPIC a.c -o a.so")
     monkeypatch.setenv("LD_PRELOAD", str(folder / "a.so"))
     assert set(shell.ok("true").split()) == {"2"}
+
+
+def test_the_fence_uses_nothing_that_pythons_built_for_an_old_glibc_lack():
+    lacking = re.compile(r"\b(os|signal|fcntl)\.(memfd_create|MFD_|pidfd_|F_ADD_SEALS|posix_spawn)")
+    sources = list(Path(fence.__file__).parent.rglob("*.py"))
+    assert sources and [source.name for source in sources if lacking.search(source.read_text())] == []

@@ -13,12 +13,14 @@ from obsigen.core.folders.routes import route_to
 from obsigen.core.folders.share import Network
 from obsigen.core.profiles import load_profile
 
+TEMPORARY_VARIABLES = ("TMPDIR", "TMP", "TEMP")
+
 
 def fenced_environment(launch: Launch, *, temporary: str, cache: str, git: str) -> dict[str, str]:
     offline = launch.share.network is not Network.ON
     variables = {name: value for name, value in os.environ.items() if _passes(name, value, offline)}
     variables |= {name: f"{cache}/{place}" for name, place in load_profile("environment")["caches"].items()}
-    variables |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), temporary)
+    variables |= dict.fromkeys(TEMPORARY_VARIABLES, temporary)
     variables |= {"HOME": home_directory(), "GIT_CONFIG_GLOBAL": f"{git}/config"}
     return _completed(variables, launch)
 

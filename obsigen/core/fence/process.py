@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from obsigen.core.errors import Problem
 from obsigen.core.fence.hints import raising
@@ -26,6 +26,12 @@ _STRAYS = (
 )
 
 
+class Ending(NamedTuple):
+    had_strays: bool
+    exit_code: int | None = None
+    """None when only the child's own exit can tell."""
+
+
 class Family(Protocol):
     """Every process that a command has started."""
 
@@ -36,8 +42,8 @@ class Family(Protocol):
 
     def uses_more_than(self, memory_bytes: int) -> bool: ...
 
-    def end(self) -> bool:
-        """After the first process is gone: see the rest gone, and say whether there were any."""
+    def end(self) -> Ending:
+        """After the command's own process is gone: see the rest gone."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +51,8 @@ class Started:
     child: Child
     streams: Streams
     family: Family
+    over: int
+    """A descriptor that turns readable when the command's own process is gone."""
     explain: Callable[[int, str], list[str]] = lambda exit_code, output: []
     """Notes on the fence's part in how the command ended."""
 
@@ -115,20 +123,20 @@ class Process:
             self._done.set()
 
     def _pump(self, started: Started) -> None:
-        ours, ended = started.streams.ours, started.child.ended
+        ours = started.streams.ours
         unsent = memoryview(self._launch.stdin or b"")
         seconds = self._launch.timeout_s
         if seconds is None:
             seconds = float("inf") if self._launch.attached else self._limits.command_seconds
         deadline, next_count = time.monotonic() + seconds, time.monotonic() + _USAGE_SECONDS
         poll = select.poll()
-        poll.register(ended, select.POLLIN)
+        poll.register(started.over, select.POLLIN)
         for number, fd in ours.items():
             poll.register(fd, select.POLLIN if number else select.POLLOUT)
         while True:
             due = next_count if self._stopped else min(deadline, next_count)
             ready = dict(poll.poll(max(0, due - time.monotonic()) * 1000))
-            if ended in ready:
+            if started.over in ready:
                 return
             for number in [number for number, fd in ours.items() if fd in ready]:
                 if number == 0:
@@ -164,11 +172,14 @@ class Process:
     def _wind_up(self, started: Started) -> None:
         with self._lock:
             self._family = None
-        if started.family.end() and not self._stopped:
+        had_strays, exit_code = started.family.end()
+        if had_strays and not self._stopped:
             self._notes.append(_STRAYS)
-        os.read(started.child.ended, 1)
+        if exit_code is None:
+            os.read(started.child.ended, 1)
+            exit_code = started.child.exit_code
         os.close(started.child.ended)
-        self._exit_code = _KILLED if started.child.exit_code is None else started.child.exit_code
+        self._exit_code = _KILLED if exit_code is None else exit_code
         for number, fd in started.streams.ours.items():
             # A pipe that was passed to another command may never end, so take only what is there.
             os.set_blocking(fd, False)

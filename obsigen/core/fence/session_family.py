@@ -14,7 +14,7 @@ from contextlib import suppress
 import psutil
 
 from obsigen.core.fence.launch import Launch
-from obsigen.core.fence.process import Started
+from obsigen.core.fence.process import Ending, Started
 from obsigen.core.fence.programs import SHELL
 from obsigen.core.fence.spawning import ParentThread
 from obsigen.core.fence.streams import Streams
@@ -42,7 +42,7 @@ def start_in_session(
         streams.close()
         raise
     streams.hand_over()
-    return Started(child, streams, SessionFamily(child.pid, mark, streams.control))
+    return Started(child, streams, SessionFamily(child.pid, mark, streams.control), over=child.ended)
 
 
 class SessionFamily:
@@ -69,7 +69,7 @@ class SessionFamily:
                 total += member.memory_info().rss
         return total > memory_bytes
 
-    def end(self) -> bool:
+    def end(self) -> Ending:
         try:
             sentry = int(self._control.recv(32, socket.MSG_DONTWAIT))
         except (OSError, ValueError):
@@ -83,7 +83,7 @@ class SessionFamily:
             if not (members := self._members()):
                 break
             time.sleep(0.005)
-        return had_strays
+        return Ending(had_strays)
 
     def _members(self) -> set[psutil.Process]:
         members = set()

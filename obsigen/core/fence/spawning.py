@@ -1,48 +1,14 @@
 """Starts a process with exactly the descriptors that it is meant to have, from a thread of its own."""
 
 import errno
-import fcntl
 import os
-import signal
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
 from queue import SimpleQueue
 
 from obsigen.core.errors import Code, Refusal
-
-_ABOVE_TARGETS = 10
-_RESET_SIGNALS = (
-    signal.SIGPIPE,
-    signal.SIGXFSZ,
-    signal.SIGINT,
-    signal.SIGQUIT,
-    signal.SIGHUP,
-    signal.SIGTERM,
-)
-
-
-def spawn(argv: Sequence[str], environment: Mapping[str, str], descriptors: Mapping[int, int]) -> int:
-    """`descriptors` maps a number in the child to one of ours. The child leads a new session."""
-    copies: dict[int, int] = {}
-    try:
-        for number, ours in descriptors.items():
-            copies[number] = fcntl.fcntl(ours, fcntl.F_DUPFD_CLOEXEC, _ABOVE_TARGETS)
-        actions: list[tuple[int, ...]] = [(os.POSIX_SPAWN_CLOSE, stray) for stray in _inheritable()]
-        actions += ((os.POSIX_SPAWN_DUP2, copy, number) for number, copy in copies.items())
-        return os.posix_spawn(
-            argv[0],
-            list(argv),
-            environment,
-            file_actions=actions,
-            setsid=True,
-            setsigmask=(),
-            setsigdef=_RESET_SIGNALS,
-        )
-    finally:
-        for copy in copies.values():
-            os.close(copy)
+from obsigen.core.fence.posix_spawn import spawn
 
 
 def cannot_start(error: OSError) -> Refusal:
@@ -54,16 +20,6 @@ def cannot_start(error: OSError) -> Refusal:
         )
     code = Code.NO_SPACE if error.errno in (errno.ENOSPC, errno.EDQUOT) else Code.FENCE_UNAVAILABLE
     return Refusal(code, f"The command could not start: {error}. Run `obsigen-runtime doctor` for the fix.")
-
-
-def _inheritable() -> list[int]:
-    """Python opens none, but whatever started the Runtime may have left some."""
-    found = []
-    for fd in map(int, os.listdir("/dev/fd")):
-        with suppress(OSError):
-            if fd > 2 and os.get_inheritable(fd):
-                found.append(fd)
-    return found
 
 
 class Child:

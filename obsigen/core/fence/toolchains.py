@@ -42,7 +42,8 @@ class Scenery:
         if route.real in reserved or is_within(route.real, "/proc"):
             return
         self.links.update(route.links)
-        self.reasons.setdefault(route.real, reason)
+        if not (reason == TOOLCHAIN and self.shows(route.real)):
+            self.reasons.setdefault(route.real, reason)
 
     def shows(self, path: str) -> bool:
         return any(is_within(path, shown) for shown in self.reasons if not is_within(self.home, shown))
@@ -124,6 +125,7 @@ def _show_programs(scenery: Scenery, directory: str) -> None:
     scenery.links.update(route.links)
     if scenery.shows(route.real):
         return
+    _show_packages(scenery, route.real)
     _show_installation(scenery, route.real)
     try:
         with os.scandir(route.real) as entries:
@@ -133,9 +135,17 @@ def _show_programs(scenery: Scenery, directory: str) -> None:
     for link in links:
         program = scenery.route(link)
         if program and os.path.isfile(program.real) and os.access(program.real, os.X_OK):
+            _show_packages(scenery, program.real)
             if os.path.dirname(program.real).endswith("/bin"):
                 _show_installation(scenery, os.path.dirname(program.real))
             scenery.show(link, TOOLCHAIN)
+
+
+def _show_packages(scenery: Scenery, path: str) -> None:
+    """A program in `node_modules` needs the packages around it."""
+    above, packages, _ = path.partition("/node_modules/")
+    if packages:
+        scenery.show(above + packages, TOOLCHAIN)
 
 
 def _show_installation(scenery: Scenery, programs: str) -> None:
@@ -155,7 +165,10 @@ def _show_installation(scenery: Scenery, programs: str) -> None:
         present = set(os.listdir(prefix))
     except OSError:
         present = parts
-    if present <= parts and "pyvenv.cfg" in present and prefix != f"{scenery.home}/.local":
+    is_only_an_environment = "pyvenv.cfg" in present and present <= parts.union(
+        toolchains["environment_notes"]
+    )
+    if is_only_an_environment and prefix != f"{scenery.home}/.local":
         scenery.show(prefix, TOOLCHAIN)
     for part in sorted(parts & present):
         scenery.show(f"{prefix}/{part}", TOOLCHAIN)

@@ -117,7 +117,8 @@ class TurnFence:
             return start_in_seatbelt(self._plan(launch, distrust=False), parent)
         network = self._private_network() if launch.share.network is Network.LOCALHOST else None
         for attempt in range(_ATTEMPTS):
-            if started := start_in_bubblewrap(self._plan(launch, distrust=attempt > 1), network, parent):
+            make_plan = partial(self._plan, launch, distrust=attempt > 1)
+            if started := start_in_bubblewrap(launch, make_plan, network, parent):
                 return started
         raise Refusal(
             Code.BUSY,

@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from obsigen.core.errors import Refusal
+from obsigen.core.fence import libc
 from obsigen.core.fence.programs import trusted_program, unavailable
 
 OLDEST = (0, 8)
@@ -19,6 +20,7 @@ ISOLATION = (
     *("--disable-userns", "--cap-drop", "ALL", "--new-session", "--die-with-parent", "--as-pid-1"),
 )
 
+_CLOSE_ON_EXEC = 1
 _INSTALL = "Install it: `sudo apt install {0}`, `sudo dnf install {0}` or `sudo pacman -S {0}`."
 _APPARMOR = (
     "AppArmor keeps bubblewrap from using user namespaces, as Ubuntu does since 24.04. Allow it: write "
@@ -53,7 +55,7 @@ def version_of(program: str) -> tuple[int, ...]:
 
 
 def memory_file(content: bytes) -> int:
-    fd = os.memfd_create("fence")
+    fd = libc.call("memfd_create", b"fence", _CLOSE_ON_EXEC)
     with open(fd, "wb", closefd=False) as file:
         file.write(content)
         file.seek(0)

@@ -10,10 +10,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from obsigen.core.fence import libc
+from obsigen.core.fence.process import Ending
 from obsigen.core.settings import Limits
 
 _PROPORTIONAL = re.compile(rb"^Pss_(?:Anon|Shmem): +(\d+)", re.MULTILINE)
 _THREADS_FIELD, _RESIDENT_FIELD = 17, 21
+_PIDFD_SEND_SIGNAL, _PIDFD_OPEN = 424, 434
 _COUNTS_BY_NAMESPACE_SINCE = (5, 14)
 
 
@@ -22,7 +25,7 @@ class NamespaceFamily:
         self._first = first
         self._control = control
         self._proc = f"/proc/{first}/root/proc"
-        self._handle = os.pidfd_open(first)
+        self._handle = libc.call("syscall", _PIDFD_OPEN, first, 0)
 
     def limit(self, limits: Limits) -> None:
         """The kernel holds each process to these; the Runtime watches the sum."""
@@ -36,7 +39,7 @@ class NamespaceFamily:
 
     def kill(self) -> None:
         with suppress(ProcessLookupError):
-            signal.pidfd_send_signal(self._handle, signal.SIGKILL)
+            libc.call("syscall", _PIDFD_SEND_SIGNAL, self._handle, signal.SIGKILL, None, 0)
 
     def count(self) -> int:
         return sum(self._fields(_THREADS_FIELD))
@@ -58,16 +61,18 @@ class NamespaceFamily:
                             found.add(int(target[8:-1]))
         return found
 
-    def end(self) -> bool:
+    def end(self) -> Ending:
+        words = []
+        with suppress(OSError):
+            words = self._control.recv(16, socket.MSG_DONTWAIT).split()
         self.kill()
-        gone = select.poll()
-        gone.register(self._handle, select.POLLIN)
-        gone.poll()
+        # When only the gate's shell was left, the result need not wait for the kernel to unmount it all.
+        if len(words) != 1:
+            gone = select.poll()
+            gone.register(self._handle, select.POLLIN)
+            gone.poll()
         os.close(self._handle)
-        try:
-            return bool(self._control.recv(1, socket.MSG_DONTWAIT))
-        except OSError:
-            return False
+        return Ending(had_strays=len(words) > 1, exit_code=int(words[0]) if words else None)
 
     def _processes(self) -> list[str]:
         try:

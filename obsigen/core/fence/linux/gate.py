@@ -10,10 +10,11 @@ from obsigen.core.fence.spawning import Child
 from obsigen.core.fence.streams import Streams
 
 # The fence's first process. If the Runtime is gone, `read` fails and nothing runs. `kill -0 -1` asks
-# whether anything is still alive in the fence; all of that dies when this shell exits.
+# whether anything is still alive in the fence; all of that dies when this shell exits. Its last word
+# is the exit code, with a plus if anything was.
 FIRST_PROCESS = (
     "exec 4<&- 5<&-; echo >&3 && read -r _ <&3 || exit 125; "
-    '(exec "$@") 3>&-; set -- $?; kill -0 -1 2>&- && echo >&3; exit $1'
+    '(exec "$@") 3>&-; set -- $?; kill -0 -1 2>&- && set -- $1 +; echo "$@" >&3; exit $1'
 )
 _SET_UP_SECONDS = 120
 _CREDENTIALS = struct.Struct("iII")

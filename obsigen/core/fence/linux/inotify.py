@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from obsigen.core.fence.linux import libc
+from obsigen.core.fence import libc
 
 _ATTRIB, _MOVED_FROM, _MOVED_TO, _CREATE, _DELETE = 0x4, 0x40, 0x80, 0x100, 0x200
 _OVERFLOW, _WATCH_ENDED, _IS_DIRECTORY = 0x4000, 0x8000, 0x40000000

@@ -1,13 +1,16 @@
 """Starts one command in bubblewrap."""
 
 import os
-from contextlib import ExitStack
+import socket
+from collections.abc import Callable
+from contextlib import suppress
 
-from obsigen.core.fence.environment import fenced_environment
+from obsigen.core.fence.environment import TEMPORARY_VARIABLES, fenced_environment
+from obsigen.core.fence.launch import Launch
 from obsigen.core.fence.linux.bubblewrap import ISOLATION, bubblewrap, explain_failure, memory_file
 from obsigen.core.fence.linux.family import NamespaceFamily
 from obsigen.core.fence.linux.gate import FIRST_PROCESS, abandon, prepare_gate, waiting_process
-from obsigen.core.fence.linux.mounts import CACHE, GIT, Mounts, plan_mounts
+from obsigen.core.fence.linux.mounts import CACHE, GIT, TEMPORARY, Mounts, plan_mounts
 from obsigen.core.fence.linux.network import PrivateNetwork
 from obsigen.core.fence.linux.placeholders import Placeholders
 from obsigen.core.fence.linux.seccomp import seccomp_program
@@ -22,18 +25,27 @@ _OPTIONS_FD, _SECCOMP_FD = 6, 7
 _LOADERS = ("LD_", "GCONV_PATH")
 
 
-def start_in_bubblewrap(plan: Plan, network: PrivateNetwork | None, parent: ParentThread) -> Started | None:
+def start_in_bubblewrap(
+    launch: Launch, make_plan: Callable[[], Plan], network: PrivateNetwork | None, parent: ParentThread
+) -> Started | None:
     """A fence that waits at its gate. None if something moved during set-up; a fresh plan may work then."""
-    mounts = plan_mounts(plan)
-    placeholders = Placeholders(place for place, mask in mounts.movable if mask and place.rule)
-    streams = Streams(plan.launch)
+    variables = fenced_environment(launch, temporary=TEMPORARY, cache=CACHE, git=GIT)
+    # These could load a library from the share into the first process, which runs before the gate.
+    loaders = [f"{name}={variables.pop(name)}" for name in list(variables) if name.startswith(_LOADERS)]
+    command = ("env", *loaders, SHELL, "-c", 'exec "$@"', "fence", *launch.argv) if loaders else launch.argv
+    streams = Streams(launch)
     try:
-        child = _spawn(plan, mounts, network, parent, streams)
+        # Bubblewrap loads while the plan is made. It does nothing until it has read all its options.
+        child, options = _spawn(command, network, parent, streams)
     except BaseException:
         streams.close()
         raise
     family = None
     try:
+        plan = make_plan()
+        mounts = plan_mounts(plan)
+        placeholders = Placeholders(place for place, mask in mounts.movable if mask and place.rule)
+        _set_up(options, launch, mounts, variables, joined=network is not None)
         if (pid := waiting_process(streams)) and mounts.landed(pid) and not placeholders.made():
             family = NamespaceFamily(pid, streams.control)
             family.limit(plan.limits)
@@ -41,9 +53,10 @@ def start_in_bubblewrap(plan: Plan, network: PrivateNetwork | None, parent: Pare
         if family:
             family.end()
         abandon(child, streams)
+        options.close()
         raise
     if family:
-        return Started(child, streams, family, plan.explain)
+        return Started(child, streams, family, streams.control.fileno(), plan.explain)
     complaint = abandon(child, streams)
     placeholders.remove()
     if pid is None and not mounts.disturbed() and not _names_a_place(complaint, mounts):
@@ -56,28 +69,43 @@ def _names_a_place(complaint: str, mounts: Mounts) -> bool:
 
 
 def _spawn(
-    plan: Plan, mounts: Mounts, network: PrivateNetwork | None, parent: ParentThread, streams: Streams
-) -> Child:
-    launch = plan.launch
-    options = [*ISOLATION, "--seccomp", str(_SECCOMP_FD), "--chdir", launch.cwd, *mounts.arguments]
-    if network is None and launch.share.network is not Network.ON:
-        options.append("--unshare-net")
-    variables = fenced_environment(launch, temporary=mounts.temporary, cache=CACHE, git=GIT)
-    # These could load a library from the share into the first process, which runs before the gate.
-    loaders = [f"{name}={variables.pop(name)}" for name in list(variables) if name.startswith(_LOADERS)]
-    command = ("env", *loaders, SHELL, "-c", 'exec "$@"', "fence", *launch.argv) if loaders else launch.argv
-    options += (word for variable in variables.items() for word in ("--setenv", *variable))
-    # The options go through a descriptor, so that `ps` shows no variable's value.
-    argv = (bubblewrap(), "--args", str(_OPTIONS_FD), "--", SHELL, "-c", FIRST_PROCESS, "fence", *command)
-    descriptors = streams.theirs | (network.descriptors if network else {})
+    command: tuple[str, ...], network: PrivateNetwork | None, parent: ParentThread, streams: Streams
+) -> tuple[Child, socket.socket]:
+    """The options go through a descriptor, so that `ps` shows no variable's value."""
+    argv: tuple[str, ...] = (
+        bubblewrap(),
+        *ISOLATION,
+        "--seccomp",
+        str(_SECCOMP_FD),
+        "--args",
+        str(_OPTIONS_FD),
+    )
+    argv += ("--", SHELL, "-c", FIRST_PROCESS, "fence", *command)
     prepare_gate(streams)
-    with ExitStack() as stack:
-        for number, content in (
-            (_OPTIONS_FD, os.fsencode("\0".join(options) + "\0")),
-            (_SECCOMP_FD, seccomp_program()),
-        ):
-            descriptors[number] = memory_file(content)
-            stack.callback(os.close, descriptors[number])
-        child = parent.start((*network.enter, *argv) if network else argv, {}, descriptors)
+    streams.theirs[_SECCOMP_FD] = memory_file(seccomp_program())
+    options, far_end = socket.socketpair()
+    streams.theirs[_OPTIONS_FD] = far_end.detach()
+    try:
+        if network:
+            child = parent.start((*network.enter, *argv), {}, streams.theirs | network.descriptors)
+        else:
+            child = parent.start(argv, {}, streams.theirs)
+    except BaseException:
+        options.close()
+        raise
     streams.hand_over()
-    return child
+    return child, options
+
+
+def _set_up(
+    options: socket.socket, launch: Launch, mounts: Mounts, variables: dict[str, str], *, joined: bool
+) -> None:
+    """If these are cut short, the Runtime has died or given up, and the gate never opens."""
+    words = ["--chdir", launch.cwd, *mounts.arguments]
+    if not joined and launch.share.network is not Network.ON:
+        words.append("--unshare-net")
+    for name, value in variables.items():
+        is_temporary = name in TEMPORARY_VARIABLES and name not in launch.share.env
+        words += ("--setenv", name, mounts.temporary if is_temporary else value)
+    with options, suppress(ConnectionError):  # it failed to start, and its complaint says why
+        options.sendall(os.fsencode("\0".join(words) + "\0"))

@@ -1,8 +1,11 @@
-"""The C library, for the few Linux calls that Python does not wrap."""
+"""The C library, for the few calls that Python lacks, or has only in some builds."""
 
 import ctypes
 import os
 from functools import cache
+from typing import Any
+
+Argument = int | bytes | ctypes.Array[Any] | None
 
 
 @cache
@@ -10,7 +13,7 @@ def _library() -> ctypes.CDLL:
     return ctypes.CDLL(None, use_errno=True)
 
 
-def call(name: str, *arguments: int | bytes | ctypes.Array[ctypes.c_char] | None) -> int:
+def call(name: str, *arguments: Argument) -> int:
     widened = (ctypes.c_long(value) if isinstance(value, int) else value for value in arguments)
     result: int = getattr(_library(), name)(*widened)
     if result < 0:
