@@ -32,6 +32,17 @@ def text_of(device, name):
         (5551234, "000-0000", "555-1234"),
         (12345, "0.00E+00", "1.23E+04"),
         (1500000, '0.0,," M"', "1.5 M"),
+        (0, '_("$"* #,##0.00_);_("$"* \\(#,##0.00\\);_("$"* "-"??_);_(@_)', "$-"),
+        (-0.001, "0.00", "0.00"),
+        (0, "#,###", "0"),
+        (1e-7, "General", "0.0000001"),
+        (12345, "##0.0E+00", "12.3E+03"),
+        (1.75, "[$-409]# ?/?", "1 3/4"),
+        (0.5, "# ?/8", "4/8"),
+        (4155550100, "[<=9999999]###\\-####;\\(###\\)\\ ###\\-####", "(415) 555-0100"),
+        (-5, '[>=1000]0.0,"K";0', "-5"),
+        (1234, '[>=1000]0.0,"K";0', "1.2K"),
+        (-dt.timedelta(hours=6, minutes=15), "[hh]:mm", "-06:15"),
         (True, "General", "TRUE"),
         (MOMENT, "mm-dd-yy", "2026-03-05"),
         (MOMENT, "DD.MM.YYYY hh:mm", "05.03.2026 14:07"),
@@ -89,8 +100,10 @@ def test_an_old_workbook(device, folder):
     sheet = book.add_sheet("Größe")
     sheet.write(0, 0, MOMENT, xlwt.easyxf(num_format_str="DD.MM.YYYY"))
     sheet.write(0, 1, 3)
+    for column, days in ((2, 1.5625), (3, -0.25)):
+        sheet.write(0, column, days, xlwt.easyxf(num_format_str="[h]:mm"))
     book.save(folder / "a.xls")
-    assert text_of(device, "a.xls") == "## Sheet: Größe\n05.03.2026,3\n"
+    assert text_of(device, "a.xls") == "## Sheet: Größe\n05.03.2026,3,37:30,-6:00\n"
 
 
 def test_a_letter_and_slides(device, folder):

@@ -1,5 +1,6 @@
 """Secrets stay out of the turn, and no tool is a way round."""
 
+import base64
 import json
 import re
 
@@ -27,6 +28,10 @@ CONFIG = f'name = "app"\ntoken = "{TOKEN}"\n'
         ("", f"eyJ{RANDOM}.eyJ{RANDOM}.{RANDOM}", ""),
         ("postgres://app:", "hunter2!", "@db/x"),
         ("Authorization: Bearer ", RANDOM, ""),
+        ("mysql://root:", "p#ss:w0rd(1)", "@db/x"),
+        ("next=key%3D", "sk-" + "ant-api03-" + RANDOM, ""),
+        ("STRIPE_", "sk_" + "live_" + RANDOM, ""),
+        ("tls.key: ", base64.b64encode(PRIVATE_KEY.encode()).decode(), "\n"),
     ],
 )
 def test_a_token_is_replaced_and_nothing_else(before, secret, after):
@@ -41,6 +46,12 @@ def test_a_token_is_replaced_and_nothing_else(before, secret, after):
         "postgres://app:${PASSWORD}@db and https://host:8080/a@b and ftp://u:password@h",
         'if line == "-----BEGIN ' + 'PRIVATE KEY-----":\n    return parse(line)\n',
         "Authorization: Bearer YOUR_ACCESS_TOKEN_GOES_HERE",
+        "ASIAPACIFICREGION2024SALES;SLOVAKIAREPUBLIC2024Q1RE",
+        "task_test_somethingVeryLongIdentifierName = hvs.calculate_total_amount_for_invoice()",
+        '<div class="sk-admin-panel-sidebar-navigation-item">',
+        "aws_secret_access_key = getSecretAccessKeyFromTheEnvironmentOrDefault()",
+        'if "-----BEGIN ' + 'PRIVATE KEY-----" in s:\n    loadPrivateKeyFromPemEncodedStringWithPassword(s)',
+        "http://host:8080?to=staff@example.org",
         "data:image/png;base64,xxAIza" + RANDOM,
     ],
 )
@@ -53,6 +64,20 @@ def test_a_key_inside_another_file_loses_every_line(text):
     shown = redact(text)
     assert not any(line in shown for line in KEY_LINES)
     assert shown.count("\n") == text.count("\n")
+
+
+@pytest.mark.parametrize(("sign", "escaped"), [("/", "\\/"), ("+", "\\u002B")])
+def test_a_key_is_found_however_json_escapes_it(sign, escaped):
+    line = RANDOM[:30] + sign + RANDOM[10:43]
+    shown = redact(json.dumps(PRIVATE_KEY.replace(KEY_LINES[1], line)).replace(sign, escaped))
+    assert RANDOM[10:20] not in shown
+
+
+def test_a_token_added_to_a_utf16_log_in_ascii_is_not_shown_as_chinese(device, folder):
+    log = "an ordinary line\n".encode("utf-16")
+    put(folder, {"bad": log + CONFIG.encode(), "good": log + b"no token"})
+    assert device.refusal("read_file", path="S/bad")["code"] == "secret"
+    assert device.call("read_file", path="S/good")["text"].startswith("an ordinary line\n")
 
 
 def test_real_keys_are_recognised_in_every_form():

@@ -30,16 +30,19 @@ SAMPLES = {
         "Jméno;Město\nDvořák;Plzeň\n",
         "Imię;Miasto\nŁukasz;Łódź\nŚwięty;Gdańsk\n",
         "Név;Város\nKovács;Győr\n",
+        "Cena;1,50 zł\n",
+        "Cena;1,50 Kč\n",
+        "Gdańsk;Poznań\n",
     ],
-    "iso8859-2": ["Jméno;Město\nŠťastný;Žatec\n", "Zażółć gęślą jaźń\n"],
+    "iso8859-2": ["Jméno;Město\nŠťastný;Žatec\n", "Zażółć gęślą jaźń\n", "Ime;Grad\nKovačić;Šibenik\n"],
     "shift_jis": ["名前,数量\nりんご,3\n", "id,name\n1,山田太郎\n", "表示,ソ\n", "ｱｲｳｴｵ,ｶｷ\n"],
-    "gbk": ["名称,数量\n苹果,3\n", "id,name\n1,张三\n", "北京"],
+    "gbk": ["名称,数量\n苹果,3\n", "id,name\n1,张三\n", "北京", "合计,1,50元\n"],
     "cp1251": ["Имя;Город\nИван;Москва\n"],
     "euc_kr": ["이름,수량\n사과,3\n"],
     "cp850": ["Artikel;Preis\nGröße;1,50\nMüsli;2,00\n"],
     "mac-roman": ["Artikel;Preis\nGröße;1,50\nMüsli;2,00\n"],
-    "utf-16-le": ["Größe;1,50 €\n"],
-    "utf-16-be": ["Größe;1,50 €\n"],
+    "utf-16-le": ["Größe;1,50 €\n", "Уважаемые коллеги, направляем счёт.\n"],
+    "utf-16-be": ["Größe;1,50 €\n", "拝啓、いつもお世話になっております。\n敬具\n"],
     "utf-32": ["Größe 😀\n"],
 }
 
@@ -62,7 +65,7 @@ def test_a_declared_encoding_is_believed():
     page = '<?xml version="1.0" encoding="windows-1250"?><a>č</a>'
     assert decode(page.encode("cp1250")).text == page
     assert decode(b"<html><meta charset=iso-8859-2>").encoding.name == "iso-8859-2"
-    assert decode(b"#!/bin/python\n# -*- coding: latin-1 -*-\n").encoding.name == "windows-1252"
+    assert decode(b"#!/bin/python\n# -*- coding: latin-1 -*-\n").encoding.name == "iso-8859-1"
     assert decode(b"# Notes\nThe old pages use charset=latin-1.\n").encoding.name == "utf-8"
 
 

@@ -42,6 +42,7 @@ _SUPERSETS = {
     "euc_kr": "cp949",
     "big5": "cp950",
 }
+_SMALLER_SETS = {"iso8859-1": "iso8859-1", "gbk": "gbk", "gb2312": "gbk"}
 _CHARDET_NAMES = {"euc_jp": "euc-jp", "cp950": "big5"}
 _ALPHABETS = [
     frozenset(letters)
@@ -68,7 +69,10 @@ _ALPHABETS = [
 _SIGNS = "€£¥§©®™°±µ²³¼½¾×÷·•…«»„“”‚‘’–—¡¿ªº´‰\xa0\xad"  # noqa: RUF001
 _SIGNS_WITHIN_WORDS = "’´–—…·\xa0\xad"  # noqa: RUF001
 _SIGNS_BEFORE_WORDS = _SIGNS_WITHIN_WORDS + "€°µ§©«»„“”‚‘¡¿•"  # noqa: RUF001
+# Each is possible, but far likelier a misreading: z³ for zł, Kè for Kč, Gdañsk, ©ibenik.
+_MISREAD = re.compile(r"(?<=[a-ln-z])³|(?<=\bK)è\b|ñ(?![aeiouáéíóú])|©[a-z]|(?<![\d ])‰|(?<=\w)[¿¡]")
 _BEYOND_ASCII = re.compile(r"[^\x00-\x7f]")
+_SMALL_KANA_ASTRAY = re.compile("(?<![ｳｸｼﾁﾂﾃﾄﾌﾞ])[ｧ-ｫ]|(?<![ｷｼﾁﾃﾆﾋﾌﾐﾘﾞﾟ])[ｬ-ｮ]")
 _STRETCH_BEYOND_ASCII = re.compile(rb"[\x80-\xff][^\n]{0,200}")
 _DECLARATION = re.compile(
     rb"(?:\A<\?xml [^>]*encoding|\A(?=<)[\s\S]*?<meta [^>]*charset|\A(?:#!.*\n)?#.*\bcoding)"
@@ -93,11 +97,18 @@ def code_page_named(name: str) -> str | None:
     return codec if codec in CODE_PAGES else None
 
 
-def declared_code_page(data: bytes) -> str | None:
-    """The code page that an XML, HTML or Python file names in its first lines."""
+def declared_encoding(data: bytes) -> str | None:
+    """The name that an XML, HTML or Python file gives in its first lines."""
     if data[:1] not in (b"<", b"#") or not (found := _DECLARATION.match(data, 0, 1024)):
         return None
-    return code_page_named(found[1].decode("ascii"))
+    name = found[1].decode("ascii").lower()
+    # Browsers take a name for the largest code page of its family.
+    return code_page_named(name) or name if b"<meta" in found[0].lower() else name
+
+
+def smaller_set_named(name: str) -> str | None:
+    """ISO 8859-1 and GBK are read as their supersets, but their own readers would not know the additions."""
+    return _SMALLER_SETS.get(codecs.lookup(name).name)
 
 
 def guess_code_page(data: bytes) -> Guess:
@@ -161,6 +172,8 @@ def _oddness(text: str, latin: bool) -> float:
 
 def _odd_in_latin(text: str, place: int) -> bool:
     before, character, after = text[place - 1], text[place], text[place + 1]
+    if _MISREAD.match(text, place):
+        return True
     if character in _SIGNS:
         if before.isalpha() and after.isalpha():
             return character not in _SIGNS_WITHIN_WORDS
@@ -180,6 +193,8 @@ def _odd_in_latin(text: str, place: int) -> bool:
 
 def _odd_in_other_script(text: str, place: int) -> bool:
     before, character, after = text[place - 1], text[place], text[place + 1]
+    if _SMALL_KANA_ASTRAY.match(text, place):
+        return True
     if character == "\ufffd" or "\ue000" <= character <= "\uf8ff" or character < "\xa0":
         return True
     if before.isascii() and after.isascii():

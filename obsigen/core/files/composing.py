@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 
 from obsigen.core.errors import Code, Refusal
-from obsigen.core.files.encoding_choice import encoding_named
+from obsigen.core.files.code_pages import declared_encoding
+from obsigen.core.files.encoding_choice import corrected, encoding_named
 from obsigen.core.files.formats import binary_kind, has_document_name, is_document
 from obsigen.core.files.key_files import bytes_hold_token
+from obsigen.core.files.limits import READ_CHARS
 from obsigen.core.files.masking import Masked, check_still_masked, unmasked
 from obsigen.core.files.redaction import MARKER
 from obsigen.core.files.splicing import encode, rewritten, with_line_ends
-from obsigen.core.files.text import Encoding, Text, decode, detect_encoding
+from obsigen.core.files.text import Encoding, Text, code_page, decode
 from obsigen.core.folders.paths import SharedPath
 
 
@@ -24,13 +26,9 @@ def new_content(path: SharedPath, content: str | bytes, encoding: str | None) ->
         return Composed(content)
     if has_document_name(path.name):
         raise _not_text(path, "a document")
-    chosen = (
-        encoding_named(encoding) if encoding else detect_encoding(content.encode("ascii", "ignore")[:1024])
-    )
-    # An XML or HTML file is saved in the encoding that it declares.
-    chosen = chosen if chosen and (encoding or chosen.unit == 1) else Encoding()
-    note = "The [redacted ...] markers were saved as they are, not as the tokens that they stand for."
-    return Composed(chosen.mark + encode(content, chosen), note if MARKER.search(content) else None)
+    chosen = encoding_named(encoding) if encoding else code_page(_declared(content) or "") or Encoding()
+    content = content.removeprefix("\ufeff") if chosen.mark else content
+    return Composed(chosen.mark + encode(content, chosen), _marker_note(content))
 
 
 def replacement(path: SharedPath, old: bytes, content: str | bytes, encoding: str | None) -> Composed:
@@ -47,20 +45,72 @@ def replacement(path: SharedPath, old: bytes, content: str | bytes, encoding: st
     text = text_of(path, old)
     masked = Masked(text.text)
     masked.check_markers_return(content)
-    data = rewritten(
-        text, unmasked(content, masked.values), encoding_named(encoding) if encoding else text.encoding
-    )
+    kept = _redeclared(text.encoding, text.text, content) or text.encoding
+    chosen = encoding_named(encoding) if encoding else kept
+    data = rewritten(text, unmasked(content, masked.values), chosen)
     check_still_masked(data, content, masked.values)
-    dropped = masked.values.keys() - set(MARKER.findall(content))
-    return Composed(data, "The new text leaves out a token that the file held." if dropped else None)
+    if masked.values.keys() - set(MARKER.findall(content)):
+        return Composed(data, "The new text leaves out a token that the file held.")
+    if len(content) <= READ_CHARS < len(text.text):
+        return Composed(data, "The old text was longer than one read gives, and all of it was replaced.")
+    return Composed(data, None if encoding else left_ascii(path, old, data))
 
 
-def addition(path: SharedPath, head: bytes, content: str | bytes, encoding: str | None) -> bytes:
-    """What to append to a file that starts with `head`."""
-    if isinstance(content, bytes) or not head:
-        return new_content(path, content, encoding).data
-    text = text_of(path, head)
-    return encode(with_line_ends(content, text.line_end), text.encoding)
+def addition(path: SharedPath, sample: bytes, content: str | bytes, encoding: str | None) -> Composed:
+    """What to append to a file. `sample` is its start, and enough of the rest to tell its encoding."""
+    if isinstance(content, bytes) or not sample:
+        return new_content(path, content, encoding)
+    text = text_of(path, sample)
+    chosen = corrected(text.encoding, encoding)
+    data = encode(with_line_ends(content.removeprefix("\ufeff"), text.line_end), chosen)
+    note = guessed(chosen, content) or (None if encoding else left_ascii(path, sample, data))
+    return Composed(data, _marker_note(content) or note)
+
+
+def guessed(encoding: Encoding, new: str) -> str | None:
+    if encoding.sure or new.isascii():
+        return None
+    return f"The new text was saved as {encoding.name}, which is a guess at the file's encoding."
+
+
+def left_ascii(path: SharedPath, old: bytes, new: bytes) -> str | None:
+    """A table in plain ASCII does not show which encoding its reader expects."""
+    if not path.name.lower().endswith((".csv", ".tsv")) or not old.isascii() or 0 in old or new.isascii():
+        return None
+    return (
+        "The file was plain ASCII and is now UTF-8 with no mark, which Excel and older programs misread. "
+        'For them, write it whole with encoding "utf-8-bom" or "windows-1252".'
+    )
+
+
+def misdeclared(encoding: Encoding, before: str, after: str) -> str | None:
+    """An edit changes only the bytes that it names, so it cannot follow a new declaration."""
+    declared = _redeclared(encoding, before, after)
+    if declared is None or declared.codec == encoding.codec or (after.isascii() and encoding.unit == 1):
+        return None
+    return (
+        f"The file now declares {declared.name} but is still {encoding.name}. "
+        f'To convert it, write it whole with encoding "{declared.name}".'
+    )
+
+
+def _declared(content: str) -> str | None:
+    return declared_encoding(content[:1024].encode("ascii", "ignore"))
+
+
+def _redeclared(encoding: Encoding, old: str, content: str) -> Encoding | None:
+    """New text that declares another encoding than the old did is saved as it says."""
+    name = _declared(content)
+    if name is None or name == _declared(old):
+        return None
+    if name.replace("-", "") == "utf8":
+        return None if encoding.codec == "utf-8" else Encoding()
+    return code_page(name)
+
+
+def _marker_note(content: str) -> str | None:
+    note = "The [redacted ...] markers were saved as they are, not as the tokens that they stand for."
+    return note if MARKER.search(content) else None
 
 
 def check_addition(head: bytes, added: bytes) -> None:

@@ -5,14 +5,16 @@ import re
 from collections import Counter
 
 from obsigen.core.errors import Code, Refusal
-from obsigen.core.files.code_pages import CODE_PAGES, code_page_named
+from obsigen.core.files.code_pages import CODE_PAGES
 from obsigen.core.files.redaction import find_tokens
-from obsigen.core.files.text import Encoding
+from obsigen.core.files.text import Encoding, code_page
 
 _UNICODE = {
     "utf8": Encoding(),
     "utf8bom": Encoding("utf-8", codecs.BOM_UTF8),
     "utf8sig": Encoding("utf-8", codecs.BOM_UTF8),
+    "utf16le": Encoding("utf-16-le", codecs.BOM_UTF16_LE),
+    "utf16be": Encoding("utf-16-be", codecs.BOM_UTF16_BE),
     "utf16": Encoding("utf-16-le", codecs.BOM_UTF16_LE),
 }
 _SPACED_OUT = re.compile(rb"(?:[^\0]\0{1,3}+){8,}+")
@@ -20,10 +22,8 @@ _TWO_BYTE_PAGES = ("cp932", "gb18030", "cp949", "cp950", "euc_jp")
 
 
 def encoding_named(name: str) -> Encoding:
-    if unicode := _UNICODE.get(re.sub("[-_ ]", "", name.lower())):
-        return unicode
-    if codec := code_page_named(name):
-        return Encoding(codec)
+    if encoding := _UNICODE.get(re.sub("[-_ ]", "", name.lower())) or code_page(name):
+        return encoding
     known = ", ".join(Encoding(codec).name for codec in CODE_PAGES)
     raise Refusal(Code.INVALID, f"That encoding is not known. Use utf-8, utf-8-bom, utf-16, {known}.")
 
@@ -37,11 +37,16 @@ def corrected(detected: Encoding, name: str | None) -> Encoding:
 def check_reading(data: bytes, encoding: Encoding) -> None:
     """Refuse a reading that would disguise a token and so get it past redaction.
 
-    A two-byte code page can swallow its first letter, and a stretch of UTF-16 in other text spaces it out.
+    A two-byte code page can swallow its first letter, a stretch of UTF-16 in other text spaces it out,
+    and a stretch of ASCII in UTF-16 turns into Chinese characters.
     """
-    if encoding.codec not in _TWO_BYTE_PAGES and (encoding.unit > 1 or 0 not in data):
+    if encoding.unit > 1:
+        unspaced = data
+    elif encoding.codec in _TWO_BYTE_PAGES or 0 in data:
+        unspaced = _SPACED_OUT.sub(lambda run: run[0].replace(b"\0", b""), data)
+    else:
         return
-    bare = _markers(_SPACED_OUT.sub(lambda run: run[0].replace(b"\0", b""), data).decode("latin-1"))
+    bare = _markers(unspaced.decode("latin-1"))
     if bare and bare - _markers(encoding.read(data)):
         raise Refusal(
             Code.SECRET, f"Read as {encoding.name}, this file would give away a token. Go on without it."

@@ -7,7 +7,7 @@ _LINE_CHARS = 300
 
 def near_lines(text: str, old: str) -> str:
     """Advice that quotes the lines of `text` most like `old`."""
-    lines = text.split("\n", _LINES_COMPARED)[:_LINES_COMPARED]
+    lines = text.removesuffix("\n").split("\n", _LINES_COMPARED)[:_LINES_COMPARED]
     wanted = old.strip("\n").split("\n")[:_LINES_SHOWN]
     anchor = max(range(len(wanted)), key=lambda index: len(wanted[index].strip()))
     sought = wanted[anchor].strip().lower()[:_LINE_CHARS]

@@ -16,9 +16,12 @@ CONTEXT_CHARS = 16384
 
 # Keyed, so that a marker tells two tokens apart and cannot be used to test a guess offline.
 _MARKER_KEY = os.urandom(32)
-# An escaped line end or a colour code may touch a token.
-_WORD_START = r"(?:(?<![A-Za-z0-9_-])|(?<=\\[nt])|(?<=\[[mK])|(?<=[\[;]\dm)|(?<=[\[;]\d\dm))"
-_BASE64_RUN = re.compile(r"(?<!\\)[A-Za-z0-9+/=]+")
+# An escaped line end, an escape in a URL or a colour code may touch a token.
+_WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nt])|(?<=%[0-9A-F]{2})|(?<=\[[mK])|(?<=[\[;]\dm)|(?<=[\[;]\d\dm))"
+# JSON writers variously escape the slash, the plus and the equals sign.
+_BASE64_RUN = re.compile(r"(?:(?<!\\)[A-Za-z0-9+/=]+|\\/|\\u00(?:2[BbFf]|3[Dd]))+")
+# A long name or path in source code. Less than one random line in ten million looks like this.
+_WORDS = re.compile(r"[a-z]{0,20}(?:[A-Z/][a-z]{1,20}){4,}")
 _LINE_BREAK = re.compile(r"(?:\\[nr]|[\s\"',+]){1,80}")
 _FULL_KEY_LINE = 40
 
@@ -120,7 +123,7 @@ def _key_lines(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     """Each full line of a key's body, and the short line that ends it."""
     after_full_line = None
     for run in _BASE64_RUN.finditer(text, start, end):
-        if len(run[0]) >= _FULL_KEY_LINE:
+        if len(run[0]) >= _FULL_KEY_LINE and not _WORDS.fullmatch(run[0]):
             after_full_line = run.end()
             yield run.span()
         elif run[0] != "+" and after_full_line:  # a lone + joins two strings in source code

@@ -14,6 +14,8 @@ from obsigen.core.files.text import LINE_END, Encoding, Text, plain
 _WIDE_LINE_END = re.compile(r"\r{1,2}\n")
 _UNREADABLE = re.compile("[\ud800-\udfff\ufffd]")
 _BARE_LINE_FEED = re.compile(r"(?<!\r)\n")
+# Windows and other systems give these Shift-JIS characters, the wave dash first, different code points.
+_WINDOWS_TWINS = str.maketrans("\u301c\u2016\u2212¢£¬", "\uff5e\u2225\uff0d\uffe0\uffe1\uffe2")
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
@@ -73,7 +75,8 @@ def encode(content: str, encoding: Encoding) -> bytes:
             return data
     odd = next((letter for letter in dict.fromkeys(form) if _exactly(letter, encoding) is None), form[0])
     name = unicodedata.name(odd, "not a character")
-    guess = "" if encoding.sure else " (a guess: pass `encoding` if it is wrong)"
+    # Even a sure reading may fit several code pages.
+    guess = "" if encoding.codec.startswith("utf") else " (if it is another, pass `encoding`)"
     raise Refusal(
         Code.UNENCODABLE,
         f"The file's encoding, {encoding.name}{guess}, has no U+{ord(odd):04X} ({name}). Nothing was "
@@ -84,9 +87,11 @@ def encode(content: str, encoding: Encoding) -> bytes:
 def _exactly(content: str, encoding: Encoding) -> bytes | None:
     try:
         data = content.encode(encoding.codec)
+        content.encode(encoding.within or encoding.codec)
     except UnicodeEncodeError:
         return None
-    return data if encoding.codec.startswith("utf") or data.decode(encoding.codec) == content else None
+    read_back = content.translate(_WINDOWS_TWINS) if encoding.codec == "cp932" else content
+    return data if encoding.codec.startswith("utf") or data.decode(encoding.codec) == read_back else None
 
 
 def _size(raw: str, encoding: Encoding) -> int:

@@ -4,7 +4,12 @@ import codecs
 import re
 from dataclasses import dataclass
 
-from obsigen.core.files.code_pages import declared_code_page, guess_code_page
+from obsigen.core.files.code_pages import (
+    code_page_named,
+    declared_encoding,
+    guess_code_page,
+    smaller_set_named,
+)
 
 LINE_END = re.compile(r"\r{0,2}\n")  # a CSV writer on Windows often doubles the \r
 _MARKS = (
@@ -14,10 +19,11 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16-le"),
     (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
-_NAMES = {"cp932": "shift_jis", "gb18030": "gbk", "cp950": "big5", "cp949": "euc-kr"}
+_NAMES = {"cp932": "shift_jis", "cp950": "big5", "cp949": "euc-kr"}
 _CONTROLS = bytes([*range(1, 7), *range(14, 26), *range(28, 32)])
 _STRAY = re.compile("[\ud800-\udfff]")
 _ASCII_WORD = re.compile(rb"[!-~]{12}")
+_BEYOND_GBK = re.compile(rb"[\x81-\xfe][0-9][\x81-\xfe][0-9]")
 _SNIFF_BYTES = 8192
 
 
@@ -26,11 +32,13 @@ class Encoding:
     codec: str = "utf-8"
     mark: bytes = b""
     sure: bool = True
+    within: str | None = None
+    """A smaller codec that new text must fit too."""
 
     @property
     def name(self) -> str:
         """As people know it."""
-        name = _NAMES.get(self.codec, self.codec)
+        name = _NAMES.get(self.codec, self.within or self.codec)
         return name.replace("cp125", "windows-125").replace("iso8859", "iso-8859")
 
     @property
@@ -105,17 +113,23 @@ def detect_encoding(data: bytes) -> Encoding | None:
             return Encoding(codec, mark)
     head = data[:_SNIFF_BYTES]
     if 0 in head and ((wide := _unmarked_utf16(head)) or not _is_padded_text(head)):
-        return wide
+        return wide or _utf16_prose(head)
     if len(head.translate(None, _CONTROLS)) < 0.9 * len(head) - 2:
         return None
-    if data.isascii():
-        return Encoding(declared_code_page(data) or "utf-8")
-    if _is_mostly_utf8(data):
+    if not data.isascii() and _is_mostly_utf8(data):
         return Encoding()
-    if declared := declared_code_page(data):
-        return Encoding(declared)
-    guess = guess_code_page(data)
-    return Encoding(guess.codec, sure=guess.sure)
+    if declared := code_page(declared_encoding(data) or ""):
+        return declared
+    if data.isascii():
+        return Encoding()
+    codec, sure = guess_code_page(data)
+    plain_gbk = codec == "gb18030" and not _BEYOND_GBK.search(data)
+    return Encoding(codec, sure=sure, within="gbk" if plain_gbk else None)
+
+
+def code_page(name: str) -> Encoding | None:
+    codec = code_page_named(name) if name else None
+    return Encoding(codec, within=smaller_set_named(name)) if codec else None
 
 
 def _is_mostly_utf8(data: bytes) -> bool:
@@ -133,6 +147,15 @@ def _is_mostly_utf8(data: bytes) -> bool:
 def _is_padded_text(head: bytes) -> bool:
     """Fixed-width exports, and logs after a power cut, have zero bytes among lines of plain text."""
     return b"\n" in head and head.count(0) < len(head) / 3 and head.translate(None, _CONTROLS) == head
+
+
+def _utf16_prose(head: bytes) -> Encoding | None:
+    """Chinese or Russian has few zero bytes, but it has line ends, and nothing in it is unprintable."""
+    for encoding in (Encoding("utf-16-le", sure=False), Encoding("utf-16-be", sure=False)):
+        text = encoding.read(head)
+        if len(text) >= 12 and "\n" in text and re.sub(r"[\r\n\t\xa0\u3000]", "", text).isprintable():
+            return encoding
+    return None
 
 
 def _unmarked_utf16(head: bytes) -> Encoding | None:

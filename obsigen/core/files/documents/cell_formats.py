@@ -3,9 +3,12 @@
 import calendar
 import datetime as dt
 import functools
+import operator
 import re
 from decimal import ROUND_HALF_UP, Context, Decimal
+from fractions import Fraction
 
+ELAPSED = re.compile(r"(?i)\[(h+|m+|s+)\]")
 _PIECE = re.compile(r'(?i)"[^"]*"|\[[^\]]*\]|[\\_*].|general|am/pm|e[+-]|y+|m+|d+|h+|s+|.', re.DOTALL)
 # These follow the reader's own locale, so they are given in the form that no one can misread.
 _LOCAL_DATES = {
@@ -13,6 +16,10 @@ _LOCAL_DATES = {
     "m/d/yy": "yyyy-mm-dd",
     "m/d/yy h:mm": "yyyy-mm-dd hh:mm",
 }
+_CONDITION = re.compile(r"\[(<=|>=|<>|<|>|=)(-?[\d.]+)\]")
+_COMPARISONS = {"<": operator.lt, "<=": operator.le, "=": operator.eq}
+_COMPARISONS |= {">": operator.gt, ">=": operator.ge, "<>": operator.ne}
+_FRACTION = re.compile(r'(?:\[[^\]]*\])*([#0?]+(?:\\? |" "))?[#0?]+/(?:([#?]{1,5})|([1-9]\d*))')
 _DIGITS = ("0", "#", "?")
 _DAY_ZERO = dt.datetime(1899, 12, 30)
 _EXACT = Context(prec=400, rounding=ROUND_HALF_UP)
@@ -26,6 +33,8 @@ def cell_text(value: object, number_format: str) -> str:
     try:
         if isinstance(value, int | float):
             return _number_text(value, _sections(number_format))
+        if isinstance(value, dt.timedelta) and value < dt.timedelta():
+            return "-" + cell_text(-value, number_format)
         if isinstance(value, dt.date | dt.time | dt.timedelta):
             return _date_text(_as_moment(value), _sections(_LOCAL_DATES.get(number_format, number_format))[0])
     except (ArithmeticError, ValueError):
@@ -51,12 +60,27 @@ def _literal(piece: str) -> str:
     return {'"': piece[1:-1], "\\": piece[1:], "[": "", "_": "", "*": ""}.get(piece[0], piece)
 
 
+def _section_for(value: float, sections: list[list[str]]) -> tuple[list[str], str]:
+    """The section that applies, and the minus sign if that section does not bring its own."""
+    conditions = [_CONDITION.search("".join(pieces)) for pieces in sections]
+    if conditions[0]:
+        for pieces, condition in zip(sections, conditions, strict=True):
+            if not condition or _COMPARISONS[condition[1]](value, float(condition[2])):
+                return pieces, "-" * (value < 0 and not {"-", "\\-", "(", "\\("} & set(pieces))
+        raise ValueError("no section applies")
+    index = 1 if value < 0 and len(sections) > 1 else 2 if value == 0 and len(sections) > 2 else 0
+    return sections[index], "-" * (value < 0 and index == 0)
+
+
 def _number_text(value: float, sections: list[list[str]]) -> str:
     general = f"{value:.15g}" if isinstance(value, float) else str(value)
-    index = 1 if value < 0 and len(sections) > 1 else 2 if value == 0 and len(sections) > 2 else 0
-    pieces, sign = sections[index], "-" * (value < 0 and index == 0)
-    if any(piece in ("@", "/") or piece[:2] in ("[<", "[>", "[=") for piece in pieces):
-        return general  # text, a fraction or a condition: the plain number says it best
+    if 1e-10 < abs(value) < 1e-4:
+        general = f"{Decimal(general):f}"
+    pieces, sign = _section_for(value, sections)
+    if fraction := _FRACTION.fullmatch("".join(pieces)):
+        return sign + _fraction_text(abs(value), *fraction.groups())
+    if "@" in pieces or "/" in pieces:
+        return general
     places = [place for place, piece in enumerate(pieces) if piece in _DIGITS]
     if not places:
         words = (general.lstrip("-") if piece.lower() == "general" else _literal(piece) for piece in pieces)
@@ -66,7 +90,17 @@ def _number_text(value: float, sections: list[list[str]]) -> str:
     while pieces[last : last + 1] == [","]:
         number, pieces = number / 1000, pieces[:last] + pieces[last + 1 :]
     before, after = ("".join(map(_literal, side)) for side in (pieces[:first], pieces[last:]))
-    return sign + (before + _digits_text(number, pieces[first:last]) + after).strip()
+    digits = _digits_text(number, pieces[first:last])
+    return sign * bool(digits.strip("0.,")) + ((before + digits + after).strip() or "0")
+
+
+def _fraction_text(value: float, mixed: str | None, places: str | None, fixed: str | None) -> str:
+    below = (
+        int(fixed) if fixed else Fraction(value).limit_denominator(10 ** len(places or "") - 1).denominator
+    )
+    above = round(value * below)
+    whole, above = divmod(above, below) if mixed else (0, above)
+    return f"{whole or ''} {above}/{below}".strip() if above else str(whole)
 
 
 def _digits_text(number: Decimal, pieces: list[str]) -> str:
@@ -74,7 +108,11 @@ def _digits_text(number: Decimal, pieces: list[str]) -> str:
     power = next((place for place, piece in enumerate(pieces) if piece.lower() in ("e+", "e-")), None)
     whole, decimals = pieces[:point], [piece for piece in pieces[point + 1 : power] if piece in _DIGITS]
     if power is not None:
-        return f"{float(number):.{len(decimals)}E}"
+        step = len(whole) if "#" in whole else 1  # ##0.0E+0 keeps to thousands
+        if step == 1 or not number:
+            return f"{float(number):.{len(decimals)}E}"
+        exponent = number.adjusted() // step * step
+        return f"{number.scaleb(-exponent):.{len(decimals)}f}E{exponent:+03}"
     rounded = number.quantize(Decimal(1).scaleb(-len(decimals)), context=_EXACT)
     integer, _, fraction = f"{rounded:f}".partition(".")
     integer = integer.lstrip("0").zfill(whole.count("0"))
@@ -86,7 +124,7 @@ def _digits_text(number: Decimal, pieces: list[str]) -> str:
         for piece in reversed(whole):
             shown = ((digits.pop() if digits else "") if piece in _DIGITS else _literal(piece)) + shown
         integer = "".join(digits) + shown
-    return f"{integer}.{fraction}" if fraction else integer or "0"
+    return f"{integer}.{fraction}" if fraction else integer
 
 
 def _as_moment(value: dt.date | dt.time | dt.timedelta) -> dt.datetime:
@@ -124,7 +162,7 @@ def _date_text(moment: dt.datetime, pieces: list[str]) -> str:
 def _date_part(moment: dt.datetime, code: str, minutes: bool, twelve_hours: bool) -> str | None:
     if code == "am/pm":
         return "AM" if moment.hour < 12 else "PM"
-    if re.fullmatch(r"\[(h+|m+|s+)\]", code):
+    if ELAPSED.fullmatch(code):
         seconds = int((moment - _DAY_ZERO).total_seconds())
         return str(seconds // {"h": 3600, "m": 60, "s": 1}[code[1]]).zfill(len(code) - 2)
     if code[0] == "y":

@@ -1,13 +1,16 @@
 """The sheets of an Excel 97-2003 workbook."""
 
+import datetime as dt
 import io
 from collections.abc import Iterator
 from typing import Any
 
 import xlrd
 
-from obsigen.core.files.documents.cell_formats import cell_text
+from obsigen.core.files.documents.cell_formats import ELAPSED, cell_text
 from obsigen.core.files.documents.package import ENCRYPTED, Unreadable, sheet_lines
+
+_YEAR_9999 = 2_957_000
 
 
 def old_workbook_lines(data: bytes) -> Iterator[str]:
@@ -29,11 +32,14 @@ def old_workbook_lines(data: bytes) -> Iterator[str]:
 
 def _text(book: Any, cell: Any) -> str:
     value = cell.value
-    if cell.ctype == xlrd.XL_CELL_DATE:
+    style = book.format_map.get(book.xf_list[cell.xf_index].format_key)
+    number_format = (style and style.format_str) or "General"
+    if cell.ctype in (xlrd.XL_CELL_DATE, xlrd.XL_CELL_NUMBER) and ELAPSED.search(number_format):
+        value = dt.timedelta(days=value) if abs(value) < dt.timedelta.max.days else value
+    elif cell.ctype == xlrd.XL_CELL_DATE and 0 <= value < _YEAR_9999:
         value = xlrd.xldate_as_datetime(value, book.datemode)
     elif cell.ctype == xlrd.XL_CELL_BOOLEAN:
         value = bool(value)
     elif cell.ctype == xlrd.XL_CELL_ERROR:
         value = xlrd.error_text_from_code.get(value, "#ERROR")
-    style = book.format_map.get(book.xf_list[cell.xf_index].format_key)
-    return cell_text(value, (style and style.format_str) or "General")
+    return cell_text(value, number_format)

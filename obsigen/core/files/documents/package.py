@@ -8,6 +8,11 @@ from collections.abc import Iterable, Iterator
 from xml.etree import ElementTree
 
 Element = ElementTree.Element
+Gaps = set[str]
+"""Sentences that say what the text leaves out."""
+
+TRACKED_CHANGES = "Tracked changes are shown as if accepted."
+HIDDEN_TEXT = "Text formatted as hidden is left out."
 ENCRYPTED = "is encrypted with a password. Ask the user to save a copy without one."
 
 
@@ -55,6 +60,12 @@ def related_parts(package: zipfile.ZipFile, name: str) -> dict[str, tuple[str, s
         for link in parse_part(package, listing)
         if link.get("TargetMode") != "External"
     }
+
+
+def margin_lines(margin: str, variants: Iterable[Iterable[str]]) -> Iterator[str]:
+    """Each different header, or each different footer."""
+    for text in dict.fromkeys(filter(None, ("\n".join(lines).strip() for lines in variants))):
+        yield from ("", f"## {margin.capitalize()}", text)
 
 
 def table_row(cells: Iterable[str]) -> str:

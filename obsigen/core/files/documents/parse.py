@@ -9,7 +9,14 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 
-from obsigen.core.files.documents.package import ENCRYPTED, Unreadable, parse_part, related_parts, tag_of
+from obsigen.core.files.documents.package import (
+    ENCRYPTED,
+    Gaps,
+    Unreadable,
+    parse_part,
+    related_parts,
+    tag_of,
+)
 from obsigen.core.files.formats import COMPOUND_FILE
 from obsigen.core.files.limits import DOCUMENT_CHARS, MIB
 
@@ -20,11 +27,11 @@ _NOT_TEXT = re.compile("[\0-\x08\x0e-\x1f\ud800-\udfff]")
 
 
 def answer(data: bytes) -> dict[str, object]:
-    lines, size, gaps = [], 0, list[str]()
+    lines, size, gaps = [], 0, Gaps()
     try:
         for line in _lines(data, gaps):
             if (size := size + len(line) + 1) > DOCUMENT_CHARS:
-                gaps.append(
+                gaps.add(
                     f"Only the first {DOCUMENT_CHARS:,} characters are read. Use run_command for the rest."
                 )
                 break
@@ -36,10 +43,11 @@ def answer(data: bytes) -> dict[str, object]:
     except Exception:  # libraries meet a damaged file with errors of every kind
         return {"fault": _DAMAGED}
     text = _NOT_TEXT.sub("\ufffd", re.sub("\r\n?", "\n", "".join(lines)))
-    return {"text": text, "gap": " ".join(gaps) or None}
+    text = text.replace("\xad", "")  # a soft hyphen is not seen, and would hide its word from a search
+    return {"text": text, "gap": " ".join(sorted(gaps)) or None}
 
 
-def _lines(data: bytes, gaps: list[str]) -> Iterator[str]:
+def _lines(data: bytes, gaps: Gaps) -> Iterator[str]:
     # Each reader is imported only when it is needed: some take longer to load than to run.
     if data.startswith(COMPOUND_FILE):
         if "EncryptedPackage".encode("utf-16-le") in data:
@@ -59,11 +67,11 @@ def _lines(data: bytes, gaps: list[str]) -> Iterator[str]:
     if {"content.xml", "encrypted-package"} & set(package.namelist()):
         from obsigen.core.files.documents.open_document import open_document_lines
 
-        return open_document_lines(package)
-    return _office_lines(data, package)
+        return open_document_lines(package, gaps)
+    return _office_lines(data, package, gaps)
 
 
-def _office_lines(data: bytes, package: zipfile.ZipFile) -> Iterator[str]:
+def _office_lines(data: bytes, package: zipfile.ZipFile, gaps: Gaps) -> Iterator[str]:
     usual = ("word/document.xml", "xl/workbook.xml", "ppt/presentation.xml")
     declared = [name for kind, name in related_parts(package, "").values() if kind == "officeDocument"]
     main = next(name for name in (*declared, *usual) if name in package.namelist())
@@ -76,7 +84,7 @@ def _office_lines(data: bytes, package: zipfile.ZipFile) -> Iterator[str]:
         return workbook_lines(data, root)
     from obsigen.core.files.documents.office import slide_lines, word_lines
 
-    return {"document": word_lines, "presentation": slide_lines}[tag_of(root)](package, main, root)
+    return {"document": word_lines, "presentation": slide_lines}[tag_of(root)](package, main, root, gaps)
 
 
 if __name__ == "__main__":

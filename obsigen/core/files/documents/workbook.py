@@ -1,6 +1,7 @@
 """The sheets of an Excel workbook, with each cell as the spreadsheet shows it."""
 
 import io
+import zipfile
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
@@ -11,8 +12,15 @@ from openpyxl.cell.read_only import EMPTY_CELL
 from obsigen.core.files.documents.cell_formats import cell_text
 from obsigen.core.files.documents.package import Element, outermost, sheet_lines
 
+# "Strict Open XML" is the same but for its namespaces, in which openpyxl finds no sheets.
+_STRICT, _USUAL = b"purl.oclc.org/ooxml/", b"schemas.openxmlformats.org/"
+_RENAMED = ((b"spreadsheetml", b"main"), (b"officeDocument", b"relationships"))
+
 
 def workbook_lines(data: bytes, root: Element) -> Iterator[str]:
+    if _STRICT.decode() in root.tag:
+        data = _with_usual_namespaces(data)
+
     @cache
     def book(*, values: bool) -> Any:
         return openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=values, keep_links=False)
@@ -37,7 +45,7 @@ def workbook_lines(data: bytes, root: Element) -> Iterator[str]:
                 for column in unsure:
                     if twin[column].data_type == "f":
                         texts[column] = str(getattr(twin[column].value, "text", twin[column].value))
-            yield texts
+            yield [text.replace("_x000D_\n", "\n") for text in texts]  # how Excel stores a CRLF
 
     for title in book(values=True).sheetnames:
         sheet = book(values=True)[title]
@@ -45,6 +53,17 @@ def workbook_lines(data: bytes, root: Element) -> Iterator[str]:
             yield from sheet_lines(title, rows(title), hidden=sheet.sheet_state != "visible")
         else:
             yield f"## Sheet: {title} (a chart)"
+
+
+def _with_usual_namespaces(data: bytes) -> bytes:
+    copy = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(data)) as strict, zipfile.ZipFile(copy, "w") as usual:
+        for name in strict.namelist():
+            part = strict.read(name)
+            for area, kind in _RENAMED:
+                part = part.replace(_STRICT + area + b"/" + kind, _USUAL + area + b"/2006/" + kind)
+            usual.writestr(name, part)
+    return copy.getvalue()
 
 
 def _cells(sheet: Any) -> Iterator[tuple[Any, ...]]:

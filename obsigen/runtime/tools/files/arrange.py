@@ -13,7 +13,7 @@ from obsigen.core.files.trees import below, carry, contents, remove, rename, req
 from obsigen.core.folders.paths import SharedPath, is_within
 from obsigen.core.folders.rules import Rule, autorun_by
 from obsigen.runtime.tools.call import Action, Call
-from obsigen.runtime.tools.files.fields import PathText
+from obsigen.runtime.tools.files.fields import PathText, require_name
 from obsigen.runtime.tools.tool import Arguments, Result, Tool
 
 
@@ -50,11 +50,12 @@ def move_path(call: Call, arguments: MoveArguments) -> PathResult:
 
     def affected() -> Iterator[SharedPath]:
         status = existing(old)
-        if status_of(new):
-            raise Refusal(
-                Code.EXISTS,
-                f"{new.shown} exists, and a move never overwrites. Delete it first, or use a new name.",
-            )
+        if taken := status_of(new):
+            into = f"To move into that folder, give {new.child(old.name).shown}."
+            advice = into if stat.S_ISDIR(taken.st_mode) else "Use another name."
+            raise Refusal(Code.EXISTS, f"{new.shown} exists, and a move never overwrites. {advice}")
+        if stat.S_ISREG(status.st_mode):
+            require_name(arguments.destination)
         if is_within(new.seen, old.seen):
             raise Refusal(Code.INVALID, f"{old.shown} can't be moved into itself. Choose another place.")
         if stat.S_ISLNK(status.st_mode) and any(name.startswith(".") for name in new.parts):

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from obsigen.core.errors import Code, Refusal
-from obsigen.core.files.composing import text_of
+from obsigen.core.files.composing import guessed, left_ascii, misdeclared, text_of
 from obsigen.core.files.diffing import unified_diff
 from obsigen.core.files.editing import Edit, apply_edits
 from obsigen.core.files.encoding_choice import check_reading, corrected
@@ -55,10 +55,10 @@ def edit_file(call: Call, arguments: EditArguments) -> EditResult:
                 call.sent(path, len(refusal.message.encode()))
             raise
         save.replace(file, [edited.data], seen=not changed_outside(call, file))
-    if not encoding.sure and not all(edit.new.isascii() for edit in edits):
-        save.notes.append(
-            f"The new text was saved as {encoding.name}, which is a guess at the file's encoding."
-        )
+    save.notes.append(guessed(encoding, "".join(edit.new for edit in edits)))
+    save.notes.append(misdeclared(encoding, edited.shown_before, edited.shown_after))
+    if arguments.encoding is None:
+        save.notes.append(left_ascii(path, data, edited.data))
     diff = unified_diff(path.shown, edited.shown_before, edited.shown_after)
     call.sent(path, len(diff.encode()))
     return EditResult(**save.report(), diff=diff, replacements=edited.replacements)

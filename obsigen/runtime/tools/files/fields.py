@@ -34,6 +34,12 @@ def note_of(*sentences: str | None) -> str | None:
     return " ".join(filter(None, sentences)) or None
 
 
+def require_name(path: str) -> None:
+    """Or `S/reports/` would become a file named reports."""
+    if path.endswith(("/", "\\")):
+        raise Refusal(Code.NOT_A_FILE, "That path ends in a slash, like a folder's. Add the file's name.")
+
+
 def payload(content: str, is_base64: bool) -> str | bytes:
     if not is_base64:
         return content

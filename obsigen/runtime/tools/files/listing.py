@@ -1,5 +1,6 @@
 """list_directory and find_files."""
 
+import os
 import stat
 from typing import Any, Literal
 
@@ -60,7 +61,7 @@ def list_directory(call: Call, arguments: ListArguments) -> ListResult:
     entries: list[Listed] = []
     for batch in walk.batches():
         room, prefix = LISTED_ENTRIES - len(entries), batch.prefix
-        entries += [_listed(prefix, entry) for entry in batch.entries[:room]]
+        entries += [_listed(batch.fd, prefix, entry) for entry in batch.entries[:room]]
         if len(batch.entries) > room:
             walk.stopped_at = Place(batch.relative, batch.entries[room].name)
             break
@@ -81,7 +82,13 @@ def find_files(call: Call, arguments: FindArguments) -> FindResult:
                     walk.stopped_at = Place(batch.relative, entry.name)
                     return FindResult(paths=paths, **page_fields(walk))
                 paths.append(f"{top}/{relative}")
-    return FindResult(paths=paths, **page_fields(walk))
+    return FindResult(paths=paths, **page_fields(walk, None if paths else glob_advice(walk, arguments.glob)))
+
+
+def glob_advice(walk: Walk, glob: str | None) -> str | None:
+    """For a page with nothing on it."""
+    start = f"{walk.top.share.name}/"
+    return f"A glob starts at `path`. Try it without {start}" if glob and glob.startswith(start) else None
 
 
 def start_walk(call: Call, top: SharedPath, arguments: WalkArguments) -> Walk:
@@ -109,11 +116,11 @@ def _directory(path: SharedPath) -> SharedPath:
     return path
 
 
-def _listed(prefix: str, entry: Entry) -> Listed:
+def _listed(dir_fd: int, prefix: str, entry: Entry) -> Listed:
     name = prefix + shown_name(entry.name)
     if entry.is_file(follow_symlinks=False):
-        try:
-            return {"name": name, "kind": "file", "size": entry.stat(follow_symlinks=False).st_size}
+        try:  # `entry.stat` would keep each answer, which is slower
+            return {"name": name, "kind": "file", "size": os.lstat(entry.name, dir_fd=dir_fd).st_size}
         except OSError:  # gone meanwhile, or in a folder that can be listed but not entered
             return {"name": name, "kind": "file", "size": 0}
     if entry.is_dir(follow_symlinks=False):

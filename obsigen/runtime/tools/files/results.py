@@ -11,6 +11,7 @@ from obsigen.core.files.opening import status_of
 from obsigen.core.files.saving import taking_turns
 from obsigen.core.folders.paths import SharedPath, shown_name
 from obsigen.core.folders.resolver import locate
+from obsigen.core.folders.spelling import same_looking
 from obsigen.runtime.tools.call import Call
 from obsigen.runtime.tools.files.fields import Content, IsBase64, payload
 from obsigen.runtime.tools.files.saved import Save, SavedResult
@@ -27,7 +28,7 @@ class ResultArguments(Arguments):
 
 def save_result(call: Call, arguments: ResultArguments) -> SavedResult:
     name = arguments.name.strip()
-    plain = name.isprintable() and not name.startswith(".") and not set(name) & set("/\\")
+    plain = same_looking(name).isprintable() and not name.startswith(".") and not set(name) & set("/\\")
     if not plain or not 0 < len(name.encode()) <= _NAME_BYTES:
         raise Refusal(
             Code.INVALID,

@@ -15,7 +15,7 @@ from obsigen.core.files.searching import Search
 from obsigen.core.folders.paths import SharedPath
 from obsigen.core.visible import count_text
 from obsigen.runtime.tools.call import Call
-from obsigen.runtime.tools.files.listing import Page, WalkArguments, page_fields, start_walk
+from obsigen.runtime.tools.files.listing import Page, WalkArguments, glob_advice, page_fields, start_walk
 from obsigen.runtime.tools.tool import Tool
 
 _REASONS_GIVEN = 10
@@ -62,7 +62,7 @@ def search_text(call: Call, arguments: SearchArguments) -> SearchResult:
         sizes[match.path] += len(match.text.encode())
     for path, size in sizes.items():
         call.sent(path, size)
-    note = None
+    note = None if search.matches else glob_advice(walk, arguments.glob)
     if missed := search.unsearched:
         note = f"Not fully searched: {count_text(len(missed), 'file')}. {' '.join(missed[:_REASONS_GIVEN])}"
     matches = [Found(path=match.path.shown, line=match.line, text=match.text) for match in search.matches]

@@ -12,7 +12,7 @@ from obsigen.core.files.saving import taking_turns
 from obsigen.core.folders.paths import SharedPath
 from obsigen.core.folders.resolver import MAX_PATH_LENGTH, resolve
 from obsigen.runtime.tools.call import Call
-from obsigen.runtime.tools.files.fields import Content, IsBase64, PathText, payload
+from obsigen.runtime.tools.files.fields import Content, IsBase64, PathText, payload, require_name
 from obsigen.runtime.tools.files.saved import Save, SavedResult, changed_outside
 from obsigen.runtime.tools.tool import Arguments, Tool
 
@@ -31,6 +31,7 @@ class WriteArguments(Arguments):
 
 def write_file(call: Call, arguments: WriteArguments) -> SavedResult:
     content = payload(arguments.content, arguments.base64)
+    require_name(arguments.path)
     path = _admit(call, arguments.path)
     save = Save(call, path)
     approved = None
@@ -77,10 +78,15 @@ def _version(path: SharedPath) -> str | None:
 
 def _append(save: Save, file: OpenFile, content: str | bytes, encoding: str | None) -> None:
     head = _whole_lines(file, len(file.head))
-    added = addition(file.path, head, content, encoding)
+    # A long export can be plain ASCII for its first megabytes.
+    later = (chunk for chunk in file.chunks(len(head)) if not chunk.isascii())
+    telling = b"".join(itertools.islice(later, 2)) if head.isascii() and 0 not in head else b""
+    added = addition(file.path, head + telling, content, encoding)
     if len(head) == file.size:
-        check_addition(head, added)
-    save.replace(file, itertools.chain(file.chunks(), [added]), seen=not changed_outside(save.call, file))
+        check_addition(head, added.data)
+    chunks = itertools.chain(file.chunks(), [added.data])
+    save.replace(file, chunks, seen=not changed_outside(save.call, file))
+    save.notes.append(added.note)
 
 
 def _whole_lines(file: OpenFile, most: int) -> bytes:
