@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.undo import medians, timed
+from benchmarks.measuring import medians, timed
 from tests.support.device import Device, run_cli
 
 LINE = "the quick brown fox jumps over the lazy dog, and then runs off.\n"

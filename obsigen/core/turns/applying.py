@@ -18,6 +18,7 @@ from obsigen.core.turns.live import end_live_turn, new_turn_id
 from obsigen.core.undo.history import StoredTurn, find_turn, headings
 from obsigen.core.undo.journal import Journal, TurnJournal
 from obsigen.core.undo.manifest import manifest_path
+from obsigen.core.undo.reserve import spending_reserve
 from obsigen.core.undo.retention import drop_turn
 from obsigen.core.visible import visible
 
@@ -54,7 +55,7 @@ def apply_turn(reference: str | None, *, force: bool, dry_run: bool, progress: P
 
 def discard_turn(reference: str | None) -> tuple[str, int]:
     """Gives the turn's name and how many changes went with its copy."""
-    with locked(state_dir() / "apply.lock"):
+    with spending_reserve(), locked(state_dir() / "apply.lock"):
         try:
             turn = _waiting_turn(reference)
         except _NothingWaiting:

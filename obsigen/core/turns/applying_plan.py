@@ -8,9 +8,9 @@ from obsigen.core.folders.paths import SharedPath
 from obsigen.core.folders.resolver import locate
 from obsigen.core.folders.rules import Rule, hidden_by, protected_by
 from obsigen.core.folders.share import Share
-from obsigen.core.turns.applying_git import is_index, repository_of, staged
 from obsigen.core.undo.changes import Change
 from obsigen.core.undo.copies import chunks_of
+from obsigen.core.undo.git_index import is_index, staged
 from obsigen.core.undo.history import StoredTurn
 from obsigen.core.undo.settling import with_content
 from obsigen.core.undo.state import State, same_content
@@ -55,6 +55,13 @@ class Plan:
     def hold(self, path: SharedPath, reason: str, *, can_force: bool = False) -> None:
         self.moves.pop(path.seen, None)
         self.conflicts.setdefault(path.seen, Conflict(path, reason, can_force))
+
+
+def repository_of(path: SharedPath) -> str | None:
+    """The `.git` directory that a path is, or lies in. Its files change together or not at all."""
+    if ".git" not in path.parts:
+        return None
+    return SharedPath(path.share, path.parts[: path.parts.index(".git") + 1]).seen
 
 
 def rules_now(path: SharedPath, shares: Sequence[Share]) -> tuple[Rule | None, Rule | None]:
@@ -104,7 +111,7 @@ def _weigh(
     if _same(found, after) or (not before.exists and found.kind == after.kind == "directory"):
         return
     untouched = same_content(found, before)
-    if is_index(path) and found.kind == before.kind == after.kind == "file":
+    if is_index(path.seen) and found.kind == before.kind == after.kind == "file":
         original = staged(turn.read_before(move.change))
         if original == staged(turn.read_after(move.change)):
             return

@@ -4,6 +4,7 @@ import os
 
 from obsigen.core.folders.rules import hidden_by
 from obsigen.core.undo.copies import Copies
+from obsigen.core.undo.git_index import is_index
 from obsigen.core.undo.record import TurnRecord
 from obsigen.core.undo.rows import Row
 from obsigen.core.undo.settling import with_content
@@ -117,7 +118,8 @@ class Capture:
         return same_work(after, now)
 
     def _worth_copying(self, path: str, state: State) -> bool:
-        if self._spare_files <= 0 or state.size > self._spare_bytes or state.uid != os.geteuid():
+        is_past_limit = self._spare_files <= 0 or state.size > self._spare_bytes
+        if (is_past_limit and not is_index(path)) or state.uid != os.geteuid():
             return False
         if hidden_by(self._ledger.record.shared_path(path)):
             return False

@@ -9,6 +9,7 @@ from contextlib import suppress
 from obsigen.core.errors import Code, Problem, Refusal
 from obsigen.core.undo.key import key_stamp, open_key
 from obsigen.core.undo.layout import copies_dir, drafts_dir, make_private
+from obsigen.core.undo.reserve import require_room
 from obsigen.core.undo.sealing import CHUNK_BYTES, BrokenSeal, seal, sealed_size, unseal
 from obsigen.core.undo.usage import add_usage, editing_usage, on_disk
 from obsigen.core.visible import size_text
@@ -64,7 +65,8 @@ class Copies:
                 self._flush(sha256)
             return sha256
         reserved = on_disk(sealed_size(size))
-        self._reserve(reserved, optional)
+        require_room(reserved)
+        self._count_in(reserved, optional)
         stored = 0
         try:
             sha256, stored = self._write(key, descriptor, durable)
@@ -119,7 +121,7 @@ class Copies:
                 raise Refusal(Code.NO_SPACE, problem.message) from problem
         return self._key[0]
 
-    def _reserve(self, size: int, optional: bool) -> None:
+    def _count_in(self, size: int, optional: bool) -> None:
         with editing_usage() as usage:
             if usage.used + size <= (self.cap_bytes // 2 if optional else self.cap_bytes):
                 usage.used += size

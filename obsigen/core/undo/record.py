@@ -6,7 +6,7 @@ from typing import Literal
 from obsigen.core.folders.paths import SharedPath, is_within
 from obsigen.core.folders.share import Share
 from obsigen.core.undo.rows import Row
-from obsigen.core.undo.state import State, differs, same_work
+from obsigen.core.undo.state import UNKNOWN, State, differs, same_work
 
 Status = Literal["done", "undoing", "undone", "redoing"]
 
@@ -21,6 +21,8 @@ class Entry:
     first: State | None = None
     """Set if someone else changed the path between two of the turn's changes: `before` is then
     their version, and this is how the turn first found it."""
+    gaps: tuple[tuple[State, State], ...] = ()
+    """For each such time, how the turn had left the path and how it found it again."""
 
     @property
     def changed(self) -> bool:
@@ -74,7 +76,7 @@ class TurnRecord:
             case "after", path, state:
                 self.entries[path].after = state
             case "earlier", path, before, *first:
-                self.entries[path].before, self.entries[path].first = before, first[0] if first else None
+                self.entries[path] = Entry(before, self.entries[path].after, *first)
             case "again", path:
                 self.entries[path].after = None
             case "copied", path, sha256, version:
@@ -90,8 +92,9 @@ class TurnRecord:
 
     def _note_before(self, path: str, state: State) -> None:
         earlier = self.entries.get(path)
-        first = (earlier.first or earlier.before) if earlier and earlier.changed else None
-        self.entries[path] = Entry(state, None, None if first and same_work(first, state) else first)
+        entry = self.entries[path] = Entry(state)
+        if earlier and earlier.changed and not same_work(first := earlier.first or earlier.before, state):
+            entry.first, entry.gaps = first, (*earlier.gaps, (earlier.after or UNKNOWN, state))
 
     def _apply_to_turn(self, row: Row) -> None:
         match row:

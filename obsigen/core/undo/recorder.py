@@ -10,9 +10,11 @@ from obsigen.core.errors import Code, Refusal
 from obsigen.core.folders.share import Share
 from obsigen.core.undo.capture import Capture, Ledger
 from obsigen.core.undo.copies import Copies
+from obsigen.core.undo.git_index import is_index
 from obsigen.core.undo.layout import using_store
 from obsigen.core.undo.manifest import Manifest
 from obsigen.core.undo.recovery import recover
+from obsigen.core.undo.reserve import keep_reserve
 from obsigen.core.undo.rows import Row
 from obsigen.core.undo.settling import may_be_open_for_writing, with_content
 from obsigen.core.undo.state import State
@@ -59,6 +61,7 @@ class Recorder:
         except BaseException:
             self.manifest.close()
             raise
+        keep_reserve()
         self.ledger = Ledger(self.record)
         self.writers: set[Writer] = set()
         self._announced = False
@@ -143,7 +146,9 @@ class Recorder:
         rows: list[Row] = []
         spare_files, spare_bytes = _PROMPT_FILES, _PROMPT_BYTES
         for path, state in states.items():
-            if spare_files and state.size <= spare_bytes and self._should_read(state):
+            fits = spare_files > 0 and state.size <= spare_bytes
+            # An editor's `git status` may replace an index at any moment.
+            if (fits or is_index(path)) and self._should_read(state):
                 spare_files, spare_bytes = spare_files - 1, spare_bytes - state.size
                 rows.append(("after", path, with_content(tree, path, state, self.copies)))
             else:

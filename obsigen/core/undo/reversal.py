@@ -11,6 +11,7 @@ from obsigen.core.audit.log import record as log
 from obsigen.core.errors import Problem
 from obsigen.core.undo.copies import Copies
 from obsigen.core.undo.fitting import tangled_moves
+from obsigen.core.undo.git_index import is_index, overlooking_refreshes
 from obsigen.core.undo.history import broken_copy
 from obsigen.core.undo.manifest import Manifest
 from obsigen.core.undo.plan import Planner
@@ -115,6 +116,8 @@ class Reversal:
                     f"The folder {visible(root)} is not there any more, so nothing was changed. "
                     "Plug its drive in or move it back, then try again."
                 )
+        for path in filter(is_index, entries):
+            entries[path] = overlooking_refreshes(path, entries[path], tree, self._copies)
         planner = Planner(entries, tree, force=self._force, resuming=self._resuming)
         return planner.plan(self._progress, wary_of_gaps=self._action == "undo")
 

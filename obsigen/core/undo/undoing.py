@@ -13,6 +13,7 @@ from obsigen.core.undo.layout import in_store, store_dir, using_store
 from obsigen.core.undo.manifest import Manifest
 from obsigen.core.undo.record import TurnRecord
 from obsigen.core.undo.recovery import clear_spares, recover
+from obsigen.core.undo.reserve import spending_reserve
 from obsigen.core.undo.reversal import Action, Reversal, UndoReport, is_undoable
 from obsigen.core.undo.steps import Progress
 from obsigen.core.visible import visible
@@ -67,7 +68,7 @@ def check_undoable(turn: StoredTurn) -> None:
 @contextmanager
 def _one_at_a_time() -> Iterator[None]:
     try:
-        with locked(in_store("undo.lock")):
+        with spending_reserve(), locked(in_store("undo.lock")):
             yield
     except OSError as error:
         raise Problem(

@@ -13,8 +13,7 @@ from collections.abc import Iterable
 
 from obsigen.core.folders.rules import autorun_by
 from obsigen.core.turns.applying import Applied, apply_turn
-from obsigen.core.turns.applying_git import repository_of
-from obsigen.core.turns.applying_plan import Conflict, Move
+from obsigen.core.turns.applying_plan import Conflict, Move, repository_of
 from obsigen.core.visible import count_text, visible
 from obsigen.runtime.cli.output import home_as_tilde, progress, say, styled, warn
 from obsigen.runtime.story.report import verification_text

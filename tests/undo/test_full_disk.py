@@ -1,0 +1,125 @@
+"""Disks that really fill: a small tmpfs, in a mount namespace that the Runtime and the CLI then enter."""
+
+import errno
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.device import PROGRAM, Device, run_cli
+from tests.support.observing import tree
+from tests.support.undo import differences, exact_tree, plant, turn
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="mount namespaces are Linux's")
+OLD = "old\n" * 50_000
+
+
+class SmallDisk:
+    """Holds the share, the Runtime's own files, or both."""
+
+    def __init__(self, home, holds):
+        mounted = {"share": home / "S", "state": home / ".obsigen", "both": home}[holds]
+        for directory in (home / "S", mounted):
+            directory.mkdir(exist_ok=True)
+        script = 'mount -t tmpfs -o size=24m,mode=700 tmpfs "$1" && mkdir -p "$2" && echo && read _'
+        self.holder = subprocess.Popen(
+            [
+                "unshare",
+                "--map-current-user",
+                "--keep-caps",
+                "-m",
+                "sh",
+                "-c",
+                script,
+                "-",
+                mounted,
+                home / "S",
+            ],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
+        assert self.holder.stdout.readline()
+        self.program = ("nsenter", "-t", str(self.holder.pid), "-U", "-m", "--preserve-credentials", *PROGRAM)
+        self.folder = Path(f"/proc/{self.holder.pid}/root{home}/S")
+        self.filler = Path(f"/proc/{self.holder.pid}/root{mounted}/filler")
+        plant(self.folder, {"a.txt": OLD, "b.txt": "small\n"})
+        self.cli("share", home / "S", "--ask", "outside")
+
+    def cli(self, *arguments, **options):
+        return run_cli(*arguments, program=self.program, **options)
+
+    def fill(self, leaving=0):
+        with open(self.filler, "ab", buffering=0) as file:
+            with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):
+                while file.write(bytes(65536)):
+                    pass
+            file.truncate(file.tell() - leaving)
+
+    def contents(self):
+        return {name: text for name, text in tree(self.folder).items() if name != "filler"}
+
+
+@pytest.fixture
+def disk(request, home):
+    small = SmallDisk(home, request.param)
+    yield small
+    small.holder.communicate(b"\n")
+
+
+@pytest.mark.parametrize("leaving", [0, 65536])
+@pytest.mark.parametrize("disk", ["share", "state", "both"], indirect=True)
+def test_an_overwrite_that_does_not_fit_leaves_the_old_file_and_no_other(disk, leaving):
+    before = disk.contents()
+    with Device(disk.program) as device:
+        device.call("read_file", path="S/a.txt", limit=1)
+        disk.fill(leaving)
+        refusal = device.refusal("write_file", path="S/a.txt", content=OLD.upper())
+        assert refusal["code"] == "no_space"
+        assert disk.contents() == before
+        disk.filler.unlink()
+        device.call("write_file", path="S/a.txt", content=OLD.upper())
+    disk.cli("undo")
+    assert disk.contents() == before
+
+
+@pytest.mark.parametrize("disk", ["state", "both"], indirect=True)
+def test_a_command_cannot_change_what_the_disk_has_no_room_to_copy(disk):
+    before = disk.contents()
+    with Device(disk.program) as device:
+        turn(device, "touch first")
+        disk.fill(leaving=65536)
+        result = device.run("echo new > a.txt; rm a.txt")
+        assert result["stderr"].count("No space left on device") == 2
+    assert disk.contents() == {**before, "first": ""}
+
+
+@pytest.mark.parametrize("is_ended", [True, False])
+@pytest.mark.parametrize("disk", ["share", "both"], indirect=True)
+def test_a_turn_that_filled_the_disk_can_be_undone(disk, is_ended):
+    before = exact_tree(disk.folder)
+    with Device(disk.program) as device:
+        line = "echo new > a.txt; rm b.txt; for n in $(seq 200); do echo $n > $n; done; cat /dev/zero > huge"
+        device.finish(device.start("run_command", folder="S", command=line))
+        assert os.statvfs(disk.folder).f_bavail == 0
+        if is_ended:
+            device.finish(device.start("end_turn"))
+        disk.cli("turns")
+        disk.cli("undo")
+    assert not differences(exact_tree(disk.folder), before)
+
+
+@pytest.mark.parametrize("disk", ["share", "both"], indirect=True)
+def test_an_undo_that_does_not_fit_says_so_and_is_finished_once_there_is_room(disk):
+    plant(disk.folder, {"large": OLD * 25})
+    before = disk.contents()
+    with Device(disk.program) as device:
+        turn(device, "echo new > large")
+    disk.fill()
+    said = disk.cli("undo", status=3).stdout
+    assert "No space left on device" in said
+    assert disk.contents() == {**before, "large": "new\n"}
+    disk.filler.unlink()
+    disk.cli(*said.rpartition("obsigen-runtime")[2].split())
+    assert disk.contents() == before
