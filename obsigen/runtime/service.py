@@ -24,12 +24,17 @@ from obsigen.runtime.tools.catalog import TOOLS
 from obsigen.runtime.tools.device import Device
 from obsigen.runtime.tools.failures import as_refusal
 from obsigen.runtime.tools.narrator import Narrator, Watch
-from obsigen.runtime.tools.road import PAUSED, serve
+from obsigen.runtime.tools.road import serve
 from obsigen.runtime.tools.turn_tools import Folder
 from obsigen.runtime.tools.turns import Turns
 
 _PRUNE_SECONDS = 3600
 _STOPPING = Refusal(Code.SKIPPED, "The user stopped the Runtime before this call was done.")
+_PAUSING = Refusal(
+    Code.PAUSED,
+    "The user paused this device, which stopped the call. "
+    "After `obsigen-runtime resume` there, look at what it did before you send it anew.",
+)
 
 
 class Service:
@@ -73,8 +78,11 @@ class Service:
         self.fence.close()
         self._doorbell.close()
 
-    def session(self, send: Callable[[str], None]) -> Session:
-        session = Session(self, send)
+    def session(
+        self, send: Callable[[str], None], has_room: Callable[[int], bool] = lambda _: True
+    ) -> Session:
+        """`has_room` tells whether that many more bytes may wait to be sent."""
+        session = Session(self, send, has_room)
         self._sessions.add(session)
         return session
 
@@ -103,7 +111,7 @@ class Service:
     def _supervise(self) -> None:
         while not self._closing:
             if is_paused():
-                self._interrupt(PAUSED)
+                self._interrupt(_PAUSING)
             self._reporting(self._catch_up)
             self._doorbell.wait(self.turns.seconds_until_due())
 

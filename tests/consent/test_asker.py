@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -14,6 +15,7 @@ from obsigen.core.errors import Code, Refusal
 from obsigen.runtime.dialogs import Asker
 from obsigen.runtime.dialogs.osascript import SystemDialog
 from obsigen.runtime.dialogs.pages import Press, paginate
+from obsigen.runtime.dialogs.queue import QuestionQueue
 from obsigen.runtime.dialogs.surface import Unavailable, Wait
 from tests.support.observing import wait_until
 
@@ -51,6 +53,13 @@ def test_only_the_notification_server_can_report_a_press(on_desktop):
         other.send_and_get_reply(message_bus.ListNames())
         on_desktop.press("Skip")
         assert answer.result() is Answer.SKIP
+
+
+def test_the_question_after_a_yes_waits_out_a_double_click():
+    queue, pressed = QuestionQueue(), time.monotonic()
+    queue.note_wanted()
+    with queue.at_front(Cancel()):
+        assert time.monotonic() - pressed >= 0.5
 
 
 def mac_dialog(folder, then):

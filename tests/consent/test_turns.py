@@ -156,3 +156,27 @@ def test_a_pause_stops_a_running_command_and_lasts_over_a_restart(terminal, vict
         assert device.refusal("read_file", path="S/a.txt")["code"] == "paused"
         cli("resume")
         assert device.run("ls")["stdout"] == "a.txt\nbegan\n"
+
+
+def test_a_question_that_was_refused_in_a_flood_can_be_sent_again_with_its_key(asked, terminal, device):
+    calls = {key: {"command": f"echo > {key}", "meta": {"key": key}} for key in "abcd"}
+    started = {key: device.start("run_command", folder="S", **call) for key, call in calls.items()}
+    (refused,) = wait_until(lambda: [key for key in started if started[key].done()])
+    assert device.finish(started[refused])["error"]["code"] == "busy"
+    for _ in range(3):
+        terminal.answer("s")
+    assert asked("r", **calls[refused])[1]["exit_code"] == 0
+
+
+def test_a_directory_that_became_a_link_while_asking_takes_no_command_elsewhere(
+    terminal, device, folder, home
+):
+    for directory in (folder / "sub", home / "elsewhere"):
+        directory.mkdir()
+    started = device.start("run_command", folder="S", command="touch here", cwd="sub", outside_fence=True)
+    terminal.question()
+    (folder / "sub").rmdir()
+    (folder / "sub").symlink_to(home / "elsewhere")
+    terminal.type("r\n")
+    assert device.finish(started)["error"]["code"] == "changed_outside"
+    assert tree(home / "elsewhere") == {}

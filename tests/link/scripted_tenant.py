@@ -6,6 +6,7 @@ import json
 import queue
 import secrets
 import socket
+import ssl
 import threading
 from collections import defaultdict, deque
 from contextlib import suppress
@@ -117,7 +118,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.close_connection = True
         peer = Peer(self.connection)
         self.server.peers.put(peer)
-        peer.hung_up.wait()
+        while not peer.hung_up.wait(0.5):
+            peer.show_life()
 
     def _answer(self, status, body, headers):
         content = body if isinstance(body, bytes) else json.dumps(body).encode()
@@ -133,10 +135,12 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class Peer:
-    """The tenant's end of one websocket. It reads, and answers pings, only while it waits for a message."""
+    """The tenant's end of one websocket. It reads only while it waits for a message."""
 
     def __init__(self, connection):
         self.hung_up = threading.Event()
+        self.silent = False
+        self._writing = threading.Lock()
         self.protocol = Protocol(SERVER, max_size=None)
         self._socket = connection
         self._socket.settimeout(PATIENCE)
@@ -198,6 +202,12 @@ class Peer:
             self._socket.shutdown(socket.SHUT_RDWR)
         self.hung_up.set()
 
+    def show_life(self):
+        """An unasked pong, in place of the answers to pings that lie unread. TLS allows no second thread."""
+        if not (self.silent or self.protocol.close_sent or isinstance(self._socket, ssl.SSLSocket)):
+            with self._writing, suppress(OSError):
+                self._socket.sendall(b"\x8a\x00")
+
     def flush(self):
-        with suppress(ConnectionError):
+        with self._writing, suppress(ConnectionError):
             self._socket.sendall(b"".join(self.protocol.data_to_send()))

@@ -4,15 +4,20 @@ import base64
 import email.utils
 import hashlib
 import random
+import socket
 import time
 
 import pytest
 
+from obsigen.runtime.link.connection import MAX_READ_BYTES
+from obsigen.runtime.link.route import ANSWER_TIMEOUT_S
 from obsigen.runtime.link.status import link_status
 from obsigen.runtime.protocol.limits import MAX_MESSAGE_BYTES
 from tests.link.scripted_tenant import LINK, ScriptedTenant
+from tests.support.device import PROGRAM
 from tests.support.linked import Foreground, linked, log_in, running
 from tests.support.observing import wait_until
+from tests.support.terminal import Terminal
 
 
 def assert_serves(peer):
@@ -55,20 +60,83 @@ def test_a_character_may_be_split_between_fragments(runtime, scripted):
 
 
 @pytest.mark.parametrize(
-    ("size", "filling", "code"), [(1, b"\xff", 1007), (MAX_MESSAGE_BYTES + 1, b" ", 1009)]
+    ("frame", "code"),
+    [(b"\x81\x01\xff", 1007), (b"\x81\x7f" + (MAX_READ_BYTES + 1).to_bytes(8), 1009)],
+    ids=["not UTF-8", "too long to read"],
 )
-def test_a_frame_that_cannot_be_taken_costs_only_the_connection(runtime, scripted, size, filling, code):
+def test_a_frame_that_cannot_be_taken_costs_only_the_connection(runtime, scripted, frame, code):
     peer = scripted.accept()
     peer.send(b"{not json")
     assert peer.reply(None)["error"]["code"] == -32700
-    peer.send(filling * size)
+    peer.protocol.writes.append(frame)
+    peer.flush()
     assert peer.close_code() == code
     assert_serves(scripted.accept())
+
+
+def test_a_message_past_the_limit_is_too_large_and_the_link_stays(runtime, scripted, folder):
+    peer = scripted.accept()
+    peer.start(1, "write_file", path="S/big", content="x" * MAX_MESSAGE_BYTES)
+    assert peer.reply(1)["error"]["data"] == {"code": "too_large"}
+    assert_serves(peer)
+    assert list(folder.iterdir()) == []
+
+
+def test_when_output_piles_up_only_reads_are_busy_and_their_keys_stay_good(runtime, scripted, folder):
+    (folder / "big").write_bytes(bytes(8_000_000))
+    peer = scripted.accept()
+    reads = range(6)
+    for number in reads:
+        peer.start(number, "read_file", {"key": f"k{number}"}, path="S/big", base64=True)
+    runtime.expect("read file", count=len(reads))
+    peer.start("command", "run_command", folder="S", command="seq 100000; seq 100000 >&2")
+    runtime.expect("run command")
+    assert peer.content("command")["exit_code"] == 0
+    errors = {number: error["code"] for number in reads if (error := peer.content(number).get("error"))}
+    assert set(errors.values()) == {"busy"}
+    peer.start("again", "read_file", {"key": f"k{min(errors)}"}, path="S/big", base64=True)
+    assert peer.content("again")["size"] == 8_000_000
+
+
+def test_a_lost_link_takes_the_question_away_and_a_late_yes_runs_nothing(scripted, folder, cli):
+    cli("share", folder)
+    (folder / "a").touch()
+    call = {"folder": "S", "command": "rm a"}
+    log_in(scripted)
+    with Terminal() as terminal, running(program=terminal.wrap(PROGRAM)):
+        peer = scripted.accept()
+        peer.start(1, "run_command", {"turn": "t", "key": "first"}, **call)
+        terminal.question()
+        peer.hang_up()
+        terminal.expect("withdrawn")
+        terminal.type("r\n")
+        peer = scripted.accept()
+        peer.start(1, "run_command", {"turn": "t", "key": "first"}, **call)
+        assert peer.content(1)["error"]["code"] == "no_consent"
+        peer.start(2, "run_command", {"turn": "t", "key": "second"}, **call)
+        terminal.question()
+        assert (folder / "a").exists()
+        terminal.type("r\n")
+        assert peer.content(2)["exit_code"] == 0
+    assert not (folder / "a").exists()
+
+
+def test_after_a_loss_an_attempt_that_hangs_soon_gives_way(shared):
+    with ScriptedTenant() as tenant:
+        log_in(tenant)
+        runtime = Foreground("run")
+        peer = tenant.accept()
+    with runtime, socket.create_server(("127.0.0.1", tenant.server_port)) as mute:
+        peer.hang_up()
+        with mute.accept()[0]:
+            mute.settimeout(ANSWER_TIMEOUT_S - 1)
+            mute.accept()[0].close()
 
 
 def test_a_silent_tenant_is_noticed_even_while_output_is_stuck(runtime, scripted, folder):
     (folder / "big").write_bytes(bytes(6_000_000))
     silent = scripted.accept()
+    silent.silent = True
     scripted.script(LINK, 503, times=1000)
     for number in range(3):
         silent.start(number, "read_file", path="S/big", base64=True)

@@ -8,17 +8,13 @@ def reply(number, size):
     return json.dumps({"jsonrpc": "2.0", "id": number, "result": {"structuredContent": {"text": "x" * size}}})
 
 
-def test_past_the_limit_a_large_reply_is_busy_and_a_small_one_still_goes():
+def test_past_the_limit_there_is_no_room_but_a_reply_that_must_go_still_does():
     with closing(Outbox()) as outbox:
-        for number, size in enumerate([MAX_QUEUED_BYTES - 1000, 100_000, 2000]):
-            outbox.put(reply(number, size))
-        sent = [json.loads(message) for message in iter(outbox.take, None)]
-        assert [message["id"] for message in sent] == [0, 1, 2]
-        assert sent[1]["result"]["structuredContent"]["error"]["code"] == "busy"
-        assert sent[2] == json.loads(reply(2, 2000))
-        outbox.put(reply(3, 100_000))
-        assert outbox.take() == reply(3, 100_000).encode()
-        assert not outbox.overflowed
+        outbox.put(reply(0, MAX_QUEUED_BYTES - 1000))
+        assert not outbox.has_room(1_000_000)
+        outbox.put(reply(1, 1_000_000))
+        assert [json.loads(message)["id"] for message in iter(outbox.take, None)] == [0, 1]
+        assert outbox.has_room(1_000_000) and not outbox.overflowed
 
 
 def test_small_replies_cannot_grow_without_end():

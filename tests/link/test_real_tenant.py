@@ -1,5 +1,6 @@
 """An agent, the reference tenant and the device, with things going wrong between them."""
 
+import asyncio
 import itertools
 import json
 import signal
@@ -16,6 +17,7 @@ from tests.link.servers import tinyproxy
 from tests.support.linked import Foreground, linked, log_in, page_and_code, running
 from tests.support.observing import wait_until
 from tests.support.tenant import Agent, RunningTenant
+from tests.tenant.clients import python_client
 
 pytestmark = pytest.mark.usefixtures("shared")
 
@@ -116,6 +118,22 @@ def test_a_call_survives_a_link_that_goes_silent(tmp_path, folder, pool):
         assert call.result()["stdout"] == "finished\n"
         assert "went silent" in runtime.output
     assert (folder / "runs").read_text() == "ran\n"
+
+
+def test_a_call_that_is_cancelled_while_the_link_is_dead_is_stopped_over_the_next(tmp_path):
+    async def work():
+        async with python_client(tenant.url, tenant.admin.make_key(), "legacy") as client:
+            call = asyncio.create_task(
+                client.call_tool("run_command", {"folder": "S", "command": "sleep 600"})
+            )
+            await asyncio.to_thread(wait_until, lambda: runtime.commands("sleep"))
+            relay.go_silent()
+            call.cancel()
+            await asyncio.to_thread(runtime.expect, "run command.*refused: skipped")
+
+    with relayed(tmp_path) as (relay, tenant), linked(relay) as runtime:
+        asyncio.run(work())
+        assert not runtime.commands("sleep")
 
 
 def test_a_restarted_runtime_replaces_the_socket_that_the_tenant_still_holds(tmp_path, folder):

@@ -4,6 +4,7 @@ from itertools import accumulate
 
 from obsigen.runtime.link.backoff import Backoff
 from obsigen.runtime.link.heartbeat import Heartbeat, Moment, Verdict
+from obsigen.runtime.link.patience import Patience
 
 
 def at(seconds, slept=0):
@@ -12,15 +13,38 @@ def at(seconds, slept=0):
 
 def test_silence_brings_one_ping_and_then_the_end():
     heartbeat = Heartbeat(at(0))
-    verdicts = [heartbeat.check(at(second)) for second in (4, 5, 6, 14, 15)]
+    verdicts = [heartbeat.check(at(second)) for second in (1, 2, 3, 4.9, 5)]
     assert verdicts == [Verdict.WAIT, Verdict.PING, Verdict.WAIT, Verdict.WAIT, Verdict.DEAD]
 
 
 def test_any_sign_of_life_answers_a_ping():
     heartbeat = Heartbeat(at(0))
-    heartbeat.check(at(5))
-    heartbeat.note_life(at(14))
-    assert [heartbeat.check(at(second)) for second in (15, 19)] == [Verdict.WAIT, Verdict.PING]
+    heartbeat.check(at(2))
+    heartbeat.note_life(at(4))
+    assert [heartbeat.check(at(second)) for second in (5, 6)] == [Verdict.WAIT, Verdict.PING]
+
+
+def test_a_ping_behind_a_long_reply_gets_more_time_but_not_without_end():
+    heartbeat = Heartbeat(at(0))
+    heartbeat.note_sent(at(0), 30_000_000)
+    verdicts = [heartbeat.check(at(second)) for second in (2, 14, 15)]
+    assert verdicts == [Verdict.PING, Verdict.WAIT, Verdict.DEAD]
+
+
+def test_a_tenant_that_keeps_going_silent_is_taken_for_slow_and_given_time():
+    patience, timeouts = Patience(), []
+    for second in (0, 10, 20, 1000):
+        patience.note_loss(second, silent=True)
+        timeouts.append((patience.attempt_timeout_s(second + 1), patience.tenant_is_slow))
+    assert timeouts == [(4, False), (4, False), (15, True), (4, False)]
+    assert patience.attempt_timeout_s(1060) == 15
+    heartbeat = Heartbeat(at(0))
+    heartbeat.patient = True
+    assert [heartbeat.check(at(second)) for second in (2, 16, 17)] == [
+        Verdict.PING,
+        Verdict.WAIT,
+        Verdict.DEAD,
+    ]
 
 
 def test_after_sleep_the_link_is_doubted_at_once():

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from obsigen.runtime.protocol.limits import MAX_NESTING
+from obsigen.runtime.protocol.limits import MAX_NESTING, MAX_VALUES
 from obsigen.runtime.protocol.messages import RpcError, error_message, read_message
 from obsigen.runtime.tools.catalog import TOOLS
 from tests.support.device import PATIENCE
@@ -51,6 +51,18 @@ def test_the_nesting_limit_is_the_stated_one():
     assert read_message(nested(MAX_NESTING - 2)).id == 3
     with pytest.raises(RpcError) as refused:
         read_message(nested(MAX_NESTING + 1))
+    assert (refused.value.request_id, refused.value.error["data"]) == (3, {"code": "too_large"})
+
+
+@pytest.mark.parametrize("value", [{}, [], 0, "", '\\"', "\\"])
+def test_values_are_limited_but_not_what_looks_like_them_in_a_string(value):
+    def message(content):
+        return json.dumps({"jsonrpc": "2.0", "id": 3, "method": "ping", "params": {"a": content}}).encode()
+
+    many = [value] * (MAX_VALUES + 1)
+    assert read_message(message(["\\", json.dumps(many)])).id == 3
+    with pytest.raises(RpcError) as refused:
+        read_message(message(many))
     assert (refused.value.request_id, refused.value.error["data"]) == (3, {"code": "too_large"})
 
 

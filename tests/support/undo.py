@@ -76,7 +76,9 @@ def exact_tree(root, *, directory_times=True):
 
 
 def differences(one, other):
-    return {name: (one.get(name), other.get(name)) for name in one | other if one.get(name) != other.get(name)}
+    return {
+        name: (one.get(name), other.get(name)) for name in one | other if one.get(name) != other.get(name)
+    }
 
 
 def plant(folder, files):

@@ -170,6 +170,8 @@ class ScriptedDevice:
                 pass
             case "obsigen/status":
                 self.send(id=message["id"], result=self.status)
+            case "obsigen/cancel":
+                self.send(id=message["id"], result={})
             case "tools/list":
                 self.send(id=message["id"], result={"tools": self.tools})
             case "tools/call" if self.on_call:

@@ -19,6 +19,15 @@ def test_a_call_is_sent_again_unchanged_over_each_new_link(laptop, agent, meanwh
     assert call.result(PATIENCE) == {"done": True}
 
 
+def test_a_large_call_that_breaks_each_link_is_not_sent_for_ever(laptop, agent, meanwhile):
+    call = meanwhile(agent.refusal, "echo", text="x" * 23_000_000)
+    for _ in range(3):
+        laptop.next_message()
+        laptop.cut()
+        laptop.open()
+    assert "smaller parts" in call.result(PATIENCE)["message"]
+
+
 def test_a_new_link_replaces_the_old_and_takes_over_its_calls(laptop, agent, meanwhile):
     call = meanwhile(agent.call, "echo")
     first, old = laptop.next_message(), laptop.socket

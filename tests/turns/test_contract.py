@@ -125,3 +125,17 @@ def test_tightened_patterns_cover_all_that_either_did(first, later, name):
     share = Share(name="S", path="/S", protect=first)
     tightened = share.tightened_by(share.model_copy(update={"protect": later}))
     assert covers(tightened.protect) or not (covers(first) or covers(later))
+
+
+def test_a_plan_turn_cannot_undo(device):
+    assert write(device, turn="t") is None
+    assert device.refusal("undo_turn", turn="t", meta={"turn": "p", "mode": "plan"})["code"] == "read_only"
+    assert device.refusal("undo_turn", turn="t", meta={"turn": "other"})["code"] == "no_consent"
+
+
+def test_a_link_with_a_secrets_name_is_a_secret(device, folder):
+    (folder / "live.txt").write_text("made-up")
+    for name in (".env", "notes"):
+        (folder / name).symlink_to("live.txt")
+    assert device.refusal("read_file", path="S/.env")["code"] == "secret"
+    assert device.call("read_file", path="S/notes")["text"] == "made-up"

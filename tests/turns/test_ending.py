@@ -82,3 +82,13 @@ def test_cwd_is_a_path_or_relative_to_the_folder(device, home, folder):
     for cwd in ("dev db", "S/dev db", "~/link/dev db", f"{folder}/dev db", ".\\dev db"):
         assert device.run("pwd", cwd=cwd)["stdout"] == f"{folder}/dev db\n"
     assert device.refusal("run_command", folder="S", command="pwd", cwd="gone")["code"] == "not_found"
+
+
+def test_verification_can_write_in_an_isolated_folder_and_in_no_other(device, cli, home, folder):
+    (home / "T").mkdir()
+    cli("share", home / "T")
+    cli("share", folder, "--isolated", "--verify", f"touch built && ! touch {home}/T/built")
+    device.call("write_file", path="S/a", content="x")
+    verification = device.call("end_turn")["verification"]
+    assert verification["passed"], verification["output"]
+    assert tree(folder) == tree(home / "T") == {}

@@ -4,6 +4,7 @@ import hashlib
 import sqlite3
 import threading
 import time
+from contextlib import suppress
 
 from obsigen.core.audit.retention import KEEP_SECONDS
 from obsigen.core.errors import Code, Refusal
@@ -20,10 +21,9 @@ class UsedKeys:
 
     def claim(self, key: str) -> None:
         """Note the key before its call takes effect. Refuses a key that was noted before."""
-        digest = hashlib.sha256(f"{self._source}:{key}".encode()).digest()[:16]
         try:
             with self._lock:
-                self._open().execute("INSERT INTO used VALUES (?, ?)", (digest, int(time.time())))
+                self._open().execute("INSERT INTO used VALUES (?, ?)", (self._digest(key), int(time.time())))
         except sqlite3.IntegrityError:
             raise Refusal(
                 Code.ALREADY_DONE,
@@ -36,6 +36,14 @@ class UsedKeys:
                 f"The device can't note the call's key in keys.sqlite ({error}), so the call did not run. "
                 "Ask the user to free some disk space, or to remove that file if it is damaged.",
             ) from error
+
+    def release(self, key: str) -> None:
+        """For a call that changed nothing. If this fails, its repeat gets `already_done`."""
+        with self._lock, suppress(sqlite3.Error):
+            self._open().execute("DELETE FROM used WHERE digest = ?", (self._digest(key),))
+
+    def _digest(self, key: str) -> bytes:
+        return hashlib.sha256(f"{self._source}:{key}".encode()).digest()[:16]
 
     def _open(self) -> sqlite3.Connection:
         if self._connection is None:

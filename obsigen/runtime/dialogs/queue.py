@@ -13,8 +13,9 @@ from obsigen.runtime.dialogs.surface import Wait
 MAX_WAITING = 2  # Agents send a few calls at once.
 MAX_UNWANTED = 10
 _UNWANTED_WINDOW_S = 60.0
-# After a question is withdrawn, a press meant for it must not land on the next.
+# A press meant for one question must not land on the next: a late one, or the second of a double click.
 _SETTLE_S = 1.0
+_DOUBLE_CLICK_S = 0.5
 
 
 class QuestionQueue:
@@ -43,6 +44,7 @@ class QuestionQueue:
     def note_wanted(self) -> None:
         with self._lock:
             self._unwanted.clear()
+            self._quiet_until = time.monotonic() + _DOUBLE_CLICK_S
 
     def note_unwanted(self, *, withdrawn: bool) -> None:
         with self._lock:

@@ -19,10 +19,14 @@ from websockets.frames import DATA_OPCODES, CloseCode, Frame
 from obsigen.runtime.link.failures import cause_of, quoted
 from obsigen.runtime.link.heartbeat import Heartbeat, Moment, Verdict
 from obsigen.runtime.link.outbox import Outbox
+from obsigen.runtime.protocol.limits import MAX_MESSAGE_BYTES
+from obsigen.runtime.protocol.messages import error_message, too_large
 
 # Long messages go in fragments, so that a pong need not wait behind one on a slow network.
 FRAGMENT_BYTES = 256 * 1024
 MAX_UNSENT_FRAMES = 10_000
+# A message up to this size is read in order to answer it with `too_large`. A longer one closes the link.
+MAX_READ_BYTES = 4 * MAX_MESSAGE_BYTES
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
@@ -30,6 +34,9 @@ _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 class Ending:
     cause: str
     code: int | None = None  # from a close frame of either side; None if the network failed
+
+
+SILENCE = Ending("the tenant went silent")
 
 
 class Connection:
@@ -47,8 +54,9 @@ class Connection:
         self._leaving = False
         self._heartbeat = Heartbeat(_now())
 
-    def serve(self, receive: Callable[[str], None]) -> Ending:
+    def serve(self, receive: Callable[[str], None], *, patient: bool = False) -> Ending:
         """Carry messages both ways until the connection ends."""
+        self._heartbeat.patient = patient
         try:
             return self._serve(receive)
         except OSError as error:
@@ -103,7 +111,7 @@ class Connection:
         verdict = self._heartbeat.check(_now())
         if verdict is Verdict.PING:
             protocol.send_ping(b"")
-        return Ending("the tenant went silent") if verdict is Verdict.DEAD else None
+        return SILENCE if verdict is Verdict.DEAD else None
 
     def _read(self) -> bool:
         try:
@@ -122,14 +130,19 @@ class Connection:
             if frame.opcode not in DATA_OPCODES or self._leaving:
                 continue
             self._incoming += frame.data
-            if frame.fin:
-                message, self._incoming = self._incoming, bytearray()
-                try:
-                    text = message.decode()
-                except UnicodeDecodeError:
-                    self._protocol.fail(CloseCode.INVALID_DATA, "a message is not UTF-8")
-                    return
-                receive(text)
+            if not frame.fin:
+                continue
+            message, self._incoming = self._incoming, bytearray()
+            if len(message) > MAX_MESSAGE_BYTES:
+                error = too_large(bytes(message[:256] + message[-256:]))
+                self.outbox.put(error_message(error.request_id, error))
+                continue
+            try:
+                text = message.decode()
+            except UnicodeDecodeError:
+                self._protocol.fail(CloseCode.INVALID_DATA, "a message is not UTF-8")
+                return
+            receive(text)
 
     def _queue_fragment(self) -> None:
         if self._unsent:
@@ -154,6 +167,7 @@ class Connection:
             if self._congested:  # room has come free, so the tenant is reading
                 self._congested = False
                 self._heartbeat.note_life(_now())
+            self._heartbeat.note_sent(_now(), count)
             if rest := self._unsent.popleft()[count:]:
                 self._unsent.appendleft(rest)
 

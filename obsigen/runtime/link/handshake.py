@@ -11,20 +11,19 @@ from websockets.typing import Subprotocol
 from websockets.uri import parse_uri
 
 from obsigen.runtime.link.answers import Answer
-from obsigen.runtime.link.connection import Connection
+from obsigen.runtime.link.connection import MAX_READ_BYTES, Connection
 from obsigen.runtime.link.credentials import Credentials
 from obsigen.runtime.link.failures import Revoked, Unreachable, quoted
 from obsigen.runtime.link.route import Route
 from obsigen.runtime.link.web import MAX_HOPS, USER_AGENT, next_target, too_many_hops
-from obsigen.runtime.protocol.limits import MAX_MESSAGE_BYTES
 
 LINK_PATH = "/device/v1"
 
 
-def open_connection(route: Route, credentials: Credentials) -> Connection:
+def open_connection(route: Route, credentials: Credentials, patience_s: float) -> Connection:
     target = LINK_PATH
     for _ in range(MAX_HOPS):
-        answer = _upgrade(route, target, credentials)
+        answer = _upgrade(route, target, credentials, patience_s)
         if isinstance(answer, Connection):
             return answer
         following = next_target(route.tenant, target, answer, credentials.key)
@@ -36,15 +35,15 @@ def open_connection(route: Route, credentials: Credentials) -> Connection:
     raise too_many_hops(route.tenant, answer)
 
 
-def _upgrade(route: Route, target: str, credentials: Credentials) -> Connection | Answer:
+def _upgrade(route: Route, target: str, credentials: Credentials, patience_s: float) -> Connection | Answer:
     tenant, token = route.tenant, credentials.tokens.access
     url = f"{tenant}{target}"
     # No compression: it would let a small frame fill the memory, and leak content through sizes.
     protocol = ClientProtocol(
-        parse_uri(url.replace("http", "ws", 1)), subprotocols=[Subprotocol("mcp")], max_size=MAX_MESSAGE_BYTES
+        parse_uri(url.replace("http", "ws", 1)), subprotocols=[Subprotocol("mcp")], max_size=MAX_READ_BYTES
     )
     with ExitStack() as unless_open, route.explaining_failure():
-        connection = unless_open.enter_context(route.dial())
+        connection = unless_open.enter_context(route.dial(patience_s))
         request = protocol.connect()
         request.headers["User-Agent"] = USER_AGENT
         request.headers["Authorization"] = f"DPoP {token}"

@@ -10,11 +10,12 @@ from obsigen.core.audit.log import record
 from obsigen.core.errors import Problem
 from obsigen.core.folders.policy import load_policy
 from obsigen.runtime.link.backoff import Backoff
-from obsigen.runtime.link.connection import Connection, Ending
+from obsigen.runtime.link.connection import SILENCE, Connection, Ending
 from obsigen.runtime.link.credentials import Credentials, forget, keep_tokens
 from obsigen.runtime.link.failures import Mistrusted, Revoked, Unreachable
 from obsigen.runtime.link.handshake import open_connection
 from obsigen.runtime.link.oauth import Endpoints
+from obsigen.runtime.link.patience import Patience
 from obsigen.runtime.link.route import Route
 from obsigen.runtime.link.status import load_login, note_state
 from obsigen.runtime.service import Service
@@ -40,6 +41,7 @@ class Link:
         self._say = say
         self._warn = warn
         self._backoff = Backoff()
+        self._patience = Patience()
         self._connection: Connection | None = None
         self._has_connected = False
         self._last_warning = ""
@@ -49,10 +51,14 @@ class Link:
         try:
             failed_before = False
             while not self._service.stopped.is_set():
+                began = time.monotonic()
                 failure = self._attempt(failed_before)
                 failed_before = failure is not None
                 retry_after_s = failure.retry_after_s if isinstance(failure, Unreachable) else 0
-                self._service.stopped.wait(self._backoff.next_wait(retry_after_s))
+                # An attempt that hung has done the waiting already.
+                spent_s = time.monotonic() - began if failure else 0
+                wait_s = self._backoff.next_wait(retry_after_s)
+                self._service.stopped.wait(max(wait_s - spent_s, retry_after_s))
         except Exception as error:
             self._give_up(error)
 
@@ -88,6 +94,7 @@ class Link:
         ending = self._serve(connection)
         if self._service.stopped.is_set():
             return None
+        self._patience.note_loss(time.monotonic(), silent=ending is SILENCE)
         lasted = time.monotonic() - began > STEADY_AFTER_S
         if ending.code == REVOKED:
             raise Revoked
@@ -107,17 +114,18 @@ class Link:
 
     def _open(self) -> Connection:
         tokens = self._credentials.tokens
+        patience_s = self._patience.attempt_timeout_s(time.monotonic())
         if not tokens.refresh:
-            return open_connection(self._route, self._credentials)
+            return open_connection(self._route, self._credentials, patience_s)
         if tokens.renew_at is None or time.time() < tokens.renew_at:
             with suppress(Revoked):  # or only expired: renewing will tell
-                return open_connection(self._route, self._credentials)
+                return open_connection(self._route, self._credentials, patience_s)
         self._credentials.tokens = Endpoints(self._route, self._credentials.key).renew(tokens.refresh)
         try:
             keep_tokens(self._credentials.login, self._credentials.tokens)
         except Problem as problem:
             self._warn(f"The renewed token was not saved, so the next `run` may need a login. {problem}")
-        return open_connection(self._route, self._credentials)
+        return open_connection(self._route, self._credentials, patience_s)
 
     def _serve(self, connection: Connection) -> Ending:
         self._connection, self._has_connected, self._last_warning = connection, True, ""
@@ -126,9 +134,9 @@ class Link:
         self._log("connected")
         note_state(online=True)
         self._say(f"Connected to {self._route.tenant}.")
-        session = self._service.session(connection.outbox.put)
+        session = self._service.session(connection.outbox.put, connection.outbox.has_room)
         try:
-            return connection.serve(session.receive)
+            return connection.serve(session.receive, patient=self._patience.tenant_is_slow)
         finally:
             self._connection = None
             session.close()

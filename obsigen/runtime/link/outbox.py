@@ -1,22 +1,13 @@
 """Messages that wait for the network. Adding one never blocks, and what waits is bounded."""
 
-import json
 import os
 import threading
 from collections import deque
 from contextlib import suppress
 
-from obsigen.core.errors import Code
-
 MAX_QUEUED_BYTES = 64 * 1024**2
-# Small replies tell what was changed, so they have room of their own and are never swapped for `busy`.
-SMALL_MESSAGE_BYTES = 64 * 1024
-RESERVE_BYTES = 4 * 1024**2
-
-_BUSY = (
-    "The request ran, but too much output is waiting for the network to send its reply. "
-    "Wait for earlier replies, then ask again; with the same obsigen/key it will not run twice."
-)
+# For replies that can't be had by asking again, such as those that tell what was changed.
+RESERVE_BYTES = 16 * 1024**2
 
 
 class Outbox:
@@ -35,14 +26,15 @@ class Outbox:
         with self._lock:
             if self._closed:
                 return
-            if len(message) > SMALL_MESSAGE_BYTES and self._size + len(message) > MAX_QUEUED_BYTES:
-                message = _busy_in_place_of(text)
             if self._size + len(message) > MAX_QUEUED_BYTES + RESERVE_BYTES:
                 self.overflowed = True
-            elif message:
+            else:
                 self._messages.append(message)
                 self._size += len(message)
         self.ring()
+
+    def has_room(self, size: int) -> bool:
+        return self._size + size <= MAX_QUEUED_BYTES
 
     @property
     def has_messages(self) -> bool:
@@ -74,17 +66,3 @@ class Outbox:
             self._messages.clear()
             os.close(self._bell)
             os.close(self._ringer)
-
-
-def _busy_in_place_of(text: str) -> bytes:
-    """Only a tool call's reply is ever large. A large notification has nobody waiting, and is dropped."""
-    message = json.loads(text)
-    if "result" not in message:
-        return b""
-    kept = {name: message["result"][name] for name in ("resultType", "_meta") if name in message["result"]}
-    message["result"] = kept | {
-        "isError": True,
-        "content": [{"type": "text", "text": _BUSY}],
-        "structuredContent": {"error": {"code": Code.BUSY, "message": _BUSY}},
-    }
-    return json.dumps(message).encode()

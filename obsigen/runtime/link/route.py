@@ -20,13 +20,13 @@ class Route:
         self.tenant = tenant
         self._tls = tls_context(ca_file) if tenant.secure else None
 
-    def dial(self) -> socket.socket:
+    def dial(self, patience_s: float = ANSWER_TIMEOUT_S) -> socket.socket:
         """A connection whose other end is proven to be the tenant."""
         proxy = proxy_for(self.tenant)  # asked each time: the system's setting follows the network
         connection = self._connect(proxy)
         with contextlib.ExitStack() as on_failure, self.explaining_failure():
             on_failure.callback(connection.close)
-            connection.settimeout(ANSWER_TIMEOUT_S)
+            connection.settimeout(patience_s)
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             if proxy:
                 open_tunnel(connection, proxy, self.tenant)

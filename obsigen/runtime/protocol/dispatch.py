@@ -20,6 +20,7 @@ from obsigen.runtime.tools.request import Request
 from obsigen.runtime.tools.road import PAUSED, refusal_reply
 
 _BUSY = Refusal(Code.BUSY, "The device has too many calls in hand. Wait for some replies, then try again.")
+_REPEATED = Refusal(Code.BUSY, "This call is still running. Its result goes to the later ones with its key.")
 
 
 @dataclass(eq=False)
@@ -52,32 +53,36 @@ class Dispatcher:
 
     def submit(self, request: Request, key: str | None, size: int, listener: Listener) -> None:
         with self._lock:
-            reply = self._board(request, key, size, listener)
-        if reply is not None:
+            answered = self._board(request, key, size, listener)
+        if answered:
+            listener, reply = answered
             listener.deliver(reply)
+
+    def stop(self, key: str, reason: Refusal) -> None:
+        if flight := self._flights.get(key):
+            flight.request.stop(reason)
 
     def stop_all(self, reason: Refusal) -> None:
         """Also reaches the calls that have not joined a turn yet."""
         for flight in list(self._flights.values()):
             flight.request.stop(reason)
 
-    def _board(self, request: Request, key: str | None, size: int, listener: Listener) -> bytes | None:
-        """Gives the reply if it is known at once."""
+    def _board(
+        self, request: Request, key: str | None, size: int, listener: Listener
+    ) -> tuple[Listener, bytes] | None:
+        """Gives a listener that can be answered at once, if there is one, and its reply."""
         if key is not None and key in self._replies:
-            return refusal_reply(PAUSED) if is_paused() else self._replies[key]
-        flights = self._flights.values()
-        waiting = sum(len(flight.listeners) for flight in flights)
-        if waiting >= MAX_CALLS_IN_FLIGHT and key not in self._flights:
-            return refusal_reply(_BUSY)
+            return listener, refusal_reply(PAUSED) if is_paused() else self._replies[key]
         if (flight := self._flights.get(key)) is None:
-            if size + sum(other.size for other in flights) > MAX_BYTES_IN_FLIGHT:
-                return refusal_reply(_BUSY)
+            held = sum(other.size for other in self._flights.values())
+            if len(self._flights) >= MAX_CALLS_IN_FLIGHT or held + size > MAX_BYTES_IN_FLIGHT:
+                return listener, refusal_reply(_BUSY)
             flight = self._flights[key or request] = _Flight(request, key, size)
             self._pool.submit(self._fly, flight)
-        elif len(flight.listeners) >= MAX_CALLS_IN_FLIGHT:
-            flight.listeners.pop(0)
         flight.listeners.append(listener)
         listener.request = flight.request
+        if len(flight.listeners) > MAX_CALLS_IN_FLIGHT:  # the oldest is most likely of a link that is gone
+            return flight.listeners.pop(0), refusal_reply(_REPEATED)
         return None
 
     def _fly(self, flight: _Flight) -> None:
@@ -86,13 +91,19 @@ class Dispatcher:
                 self._keys.claim(flight.key)
                 flight.claimed = True
 
+        def release_key() -> None:
+            if flight.key is not None and flight.claimed:
+                self._keys.release(flight.key)
+                flight.claimed = False
+
         def report(message: str) -> None:
             with self._lock:
                 listeners = list(flight.listeners)
             for listener in listeners:
                 listener.report(message)
 
-        flight.request.claim_key, flight.request.report = claim_key, report
+        flight.request.claim_key, flight.request.release_key = claim_key, release_key
+        flight.request.report = report
         reply, step = self._serve(flight.request)
         with self._lock:
             del self._flights[flight.key or flight.request]

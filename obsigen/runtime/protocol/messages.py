@@ -9,7 +9,7 @@ from pydantic_core import from_json, to_json
 from obsigen.core.errors import Code
 from obsigen.core.stored import first_fault
 from obsigen.core.visible import size_text
-from obsigen.runtime.protocol.limits import MAX_MESSAGE_BYTES, MAX_NAME_LENGTH, MAX_NESTING
+from obsigen.runtime.protocol.limits import MAX_MESSAGE_BYTES, MAX_NAME_LENGTH, MAX_NESTING, MAX_VALUES
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
@@ -61,6 +61,9 @@ def read_message(data: bytes) -> Message | None:
     """None for a response: the device asks nothing, so it has none to match."""
     if len(data) > MAX_MESSAGE_BYTES:
         raise too_large(data[:256] + data[-256:])
+    if _has_too_many_values(data):
+        reason = f"A message holds at most {MAX_VALUES:,} values. Send the work in several calls."
+        raise RpcError(INVALID_REQUEST, reason, {"code": Code.TOO_LARGE}, _id_in(data[:256] + data[-256:]))
     try:
         document = from_json(data, allow_inf_nan=False, cache_strings="keys")
     except ValueError as error:
@@ -82,6 +85,20 @@ def read_message(data: bytes) -> Message | None:
         sound_id = all(fault["loc"][0] != "id" for fault in error.errors())
         reason = f"That is not a JSON-RPC request. {first_fault(error)}."
         raise RpcError(INVALID_REQUEST, reason, None, document.get("id") if sound_id else None) from None
+
+
+def _has_too_many_values(data: bytes) -> bool:
+    """Counted before parsing: as objects, a message full of `{}` takes thirty times its size."""
+
+    def count(text: bytes) -> int:
+        return sum(map(text.count, b",[{"))
+
+    if count(data) <= MAX_VALUES:
+        return False
+    # Split at the quotes, and every other piece lies outside the strings.
+    most_quotes = 4 * MAX_VALUES
+    pieces = data.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', most_quotes)
+    return len(pieces) > most_quotes or count(b"".join(pieces[::2])) > MAX_VALUES
 
 
 def too_large(edges: bytes) -> RpcError:

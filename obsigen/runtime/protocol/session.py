@@ -20,13 +20,16 @@ from obsigen.runtime.protocol.messages import CallMeta, CallParams, Id, Message,
 from obsigen.runtime.tools.catalog import TOOLS
 from obsigen.runtime.tools.failures import as_refusal
 from obsigen.runtime.tools.request import Request
-from obsigen.runtime.tools.road import refusal_reply
+from obsigen.runtime.tools.road import is_read_again, refusal_reply
 
 if TYPE_CHECKING:
     from obsigen.runtime.service import Service
 
 _CANCELLED = Refusal(Code.SKIPPED, "The call was cancelled. Send it again, with a new key, if it is needed.")
 _LOST = Refusal(Code.NO_CONSENT, "The connection was lost, so the user was not asked. Send the call anew.")
+_NO_ROOM = Refusal(
+    Code.BUSY, "Too much output is waiting for the network. Wait for earlier replies, then ask again."
+)
 
 
 @cache
@@ -35,9 +38,12 @@ def _tool_listing() -> bytes:
 
 
 class Session:
-    def __init__(self, service: Service, send: Callable[[str], None]) -> None:
+    def __init__(
+        self, service: Service, send: Callable[[str], None], has_room: Callable[[int], bool]
+    ) -> None:
         self._service = service
         self._send = send
+        self._has_room = has_room
         self._closed = False
         self._waiting: dict[Id, Listener] = {}
         self._answered = threading.Condition()
@@ -108,6 +114,11 @@ class Session:
                 return _tool_listing()
             case "obsigen/status":
                 return to_json(self._service.status())
+            case "obsigen/cancel":
+                if not isinstance(key := params.get("key"), str):
+                    raise RpcError(messages.INVALID_PARAMS, "Give the call's obsigen/key as `key`.")
+                self._service.dispatcher.stop(key, _CANCELLED)
+                return b"{}"
         raise RpcError(messages.METHOD_NOT_FOUND, "This device has no such method. It serves tools only.")
 
     def _call(
@@ -121,7 +132,7 @@ class Session:
             reason = f"The call is malformed. {first_fault(error)}. Correct it and send it again."
             answer(refusal_reply(Refusal(Code.INVALID, reason)))
             return
-        meta = call.meta or CallMeta()
+        meta, tool = call.meta or CallMeta(), TOOLS.get(call.name)
         request = Request(
             tool=call.name,
             arguments={} if call.arguments is None else call.arguments,
@@ -130,7 +141,12 @@ class Session:
             label=meta.label[:MAX_LABEL_LENGTH] if meta.label else None,
             plan=meta.mode == "plan",
         )
-        listener = self._waiting[request_id] = self._listener(request_id, meta.progress_token, answer)
+
+        def answer_if_room(reply: bytes) -> None:
+            droppable = tool is not None and is_read_again(tool, reply)
+            answer(refusal_reply(_NO_ROOM) if droppable and not self._has_room(len(reply)) else reply)
+
+        listener = self._waiting[request_id] = self._listener(request_id, meta.progress_token, answer_if_room)
         self._service.dispatcher.submit(request, meta.key, size, listener)
 
     def _listener(self, request_id: Id, token: Id | None, answer: Callable[[bytes], None]) -> Listener:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
@@ -96,11 +97,7 @@ class Call:
     def judge(self, path: SharedPath, action: Action) -> Ask | None:
         """The rules alone: raises a refusal, or gives the question that the action would need."""
         self.require_tool(path.share)
-        if rule := hidden_by(path):
-            raise Refusal(
-                Code.SECRET,
-                f"{path.shown} is kept from the agent: {rule.reason}. Go on without it, or ask the user.",
-            )
+        _refuse_hidden(path)
         if action not in _VERBS:
             return None
         decision = judge_write(path, self.turn.terms())
@@ -161,7 +158,13 @@ class Call:
 
     def _resolve(self, text: str, *, follow: bool) -> SharedPath:
         self.subject = text[:MAX_PATH_LENGTH]  # so that a path outside the shares stands in the log too
-        return resolve(text, self.shares, follow=follow)
+        path = resolve(text, self.shares, follow=follow)
+        if follow and os.path.basename(text) != path.name:  # it may be a link with a secret's name
+            link = path
+            with suppress(Refusal):
+                link = resolve(text, self.shares, follow=False)
+            _refuse_hidden(link)
+        return path
 
     def _ask_to_write(self, path: SharedPath, ask: Ask, action: Action) -> None:
         self.require_consent(write_question(path, ask, verb=_VERBS[action], label=self.label), ask.reason)
@@ -169,3 +172,11 @@ class Call:
     def _make_ready(self) -> None:
         self.turn.offer_room(self)
         self.cancel.check()
+
+
+def _refuse_hidden(path: SharedPath) -> None:
+    if rule := hidden_by(path):
+        raise Refusal(
+            Code.SECRET,
+            f"{path.shown} is kept from the agent: {rule.reason}. Go on without it, or ask the user.",
+        )

@@ -88,6 +88,11 @@ def _run_command(call: Call, arguments: RunCommand) -> CommandResult:
         stdin=None if arguments.stdin is None else arguments.stdin.encode(),
     )
     launch = CommandConsent(call, command, cwd, arguments.stdin, arguments.outside_fence).obtain(launch)
+    if arguments.outside_fence and os.path.realpath(cwd.seen) != cwd.seen:
+        raise Refusal(
+            Code.CHANGED_OUTSIDE,
+            f"{cwd.shown} became a link while the user was asked, so nothing ran. Look at it again.",
+        )
     launch = replace(launch, timeout_s=_timeout(call.turn.contract, arguments))
     running = commands.start(call, command, launch, outside_fence=arguments.outside_fence)
     if arguments.background:

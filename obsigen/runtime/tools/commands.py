@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -29,29 +30,50 @@ class Running:
     watch: Watch | None
 
 
-class Commands:
-    def __init__(self, fence: TurnFence) -> None:
-        self._fence = fence
-        self._unlogged: set[Running] = set()
-        self._jobs: dict[str, Running] = {}
+class CommandLimit:
+    """Counts the commands of all turns together, since a tenant can start as many turns as it likes."""
+
+    def __init__(self) -> None:
+        self._processes: list[Process] = []
         self._starting = 0
         self._lock = threading.Lock()
 
-    def start(self, call: Call, command: Command, launch: Launch, *, outside_fence: bool = False) -> Running:
-        """Start a command that has passed the gate: logged first, and watched by the journal."""
+    @contextmanager
+    def starting(self) -> Iterator[None]:
+        """Holds a place while a command starts. `add` its process inside the block."""
         with self._lock:
-            if self._starting + self._count_running() >= MAX_COMMANDS_AT_ONCE:
+            self._processes = [process for process in self._processes if not process.wait(0)]
+            if self._starting + len(self._processes) >= MAX_COMMANDS_AT_ONCE:
                 raise Refusal(
                     Code.BUSY, f"{MAX_COMMANDS_AT_ONCE} commands are running. Wait for one, or stop a job."
                 )
             self._starting += 1
         try:
-            record(command_started(call, command, launch, outside_fence))
-            running = self._spawn(call, launch, outside_fence)
-            self._unlogged.add(running)
+            yield
         finally:
             with self._lock:
                 self._starting -= 1
+
+    def add(self, process: Process) -> None:
+        with self._lock:
+            self._processes.append(process)
+
+
+class Commands:
+    def __init__(self, fence: TurnFence, limit: CommandLimit) -> None:
+        self._fence = fence
+        self._limit = limit
+        self._unlogged: set[Running] = set()
+        self._jobs: dict[str, Running] = {}
+        self._lock = threading.Lock()
+
+    def start(self, call: Call, command: Command, launch: Launch, *, outside_fence: bool = False) -> Running:
+        """Start a command that has passed the gate: logged first, and watched by the journal."""
+        with self._limit.starting():
+            record(command_started(call, command, launch, outside_fence))
+            running = self._spawn(call, launch, outside_fence)
+            self._unlogged.add(running)
+            self._limit.add(running.process)
         if call.cancel.reason:  # set while the command started, when nothing could stop it yet
             running.process.stop()
         return running
@@ -87,8 +109,7 @@ class Commands:
         if not outcome.running:
             with suppress(KeyError):
                 self._unlogged.remove(running)
-                ending = {"turn": running.turn, "step": running.step}
-                record(CommandEnded(**ending, exit_code=outcome.exit_code, timed_out=outcome.timed_out))
+                record(CommandEnded(running.turn, running.step, outcome.exit_code, outcome.timed_out))
         return outcome
 
     def keep_as_job(self, running: Running) -> str:
@@ -106,10 +127,7 @@ class Commands:
         raise Refusal(Code.NOT_FOUND, "This turn has no such job. Jobs end with their turn: start it again.")
 
     def any_running(self) -> bool:
-        return self._count_running() > 0
-
-    def _count_running(self) -> int:
-        return sum(not running.process.wait(0) for running in self._unlogged.copy())
+        return any(not running.process.wait(0) for running in self._unlogged.copy())
 
     def stop_all(self) -> None:
         for running in self._unlogged.copy():

@@ -14,6 +14,7 @@ from obsigen.core.stored import parse, read_stored
 from obsigen.core.turns.contract import Source
 from obsigen.core.undo import Journal
 from obsigen.runtime.dialogs import Asker
+from obsigen.runtime.tools.commands import CommandLimit
 from obsigen.runtime.tools.narrator import Narrator
 
 
@@ -28,6 +29,7 @@ class Device:
         self._lock = threading.Lock()
         self.fence = Fence(self.settings.limits)
         self.journal = Journal(self.settings.limits.store_bytes)
+        self.command_limit = CommandLimit()
         self.asker = Asker()
         self.refresh()
 

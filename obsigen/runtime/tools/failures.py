@@ -10,7 +10,7 @@ from obsigen.core.stored import first_fault
 
 _FULL = (Code.NO_SPACE, "Ask the user to free some disk space.")
 _DENIED = (Code.READ_ONLY, "Its permissions forbid that: ask the user to change them.")
-_BUSY = (Code.BUSY, "Try again in a moment.")
+_BUSY = (Code.BUSY, "It may be done in part: look, then try again with a new key.")
 _BY_ERRNO = {
     errno.ENOENT: (Code.NOT_FOUND, "List its directory to see what is there."),
     errno.ENOTDIR: (Code.NOT_FOUND, "A part of the path is not a directory: list the folder and try again."),

@@ -18,6 +18,8 @@ class Request:
     plan: bool = False
     claim_key: Callable[[], None] = lambda: None
     """Called once the call is sure to be tried, so that a refusal at the door spends no key."""
+    release_key: Callable[[], None] = lambda: None
+    """Called if the call changed nothing and its repeat is to run afresh."""
     report: Callable[[str], None] = lambda _: None
     """Sends a progress message."""
     cancel: Cancel = field(default_factory=Cancel)

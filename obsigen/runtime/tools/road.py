@@ -1,9 +1,10 @@
 """The one road: turn, log, pause, budgets, arguments, the tool, and an account of what leaves."""
 
 import difflib
+import threading
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from pydantic import ValidationError
@@ -16,7 +17,7 @@ from obsigen.core.errors import Code, Problem, Refusal
 from obsigen.core.folders.paths import shown_name
 from obsigen.core.folders.resolver import MAX_PATH_LENGTH
 from obsigen.core.visible import size_text
-from obsigen.runtime.protocol.limits import MAX_MESSAGE_BYTES
+from obsigen.runtime.protocol.limits import LARGE_REPLY_BYTES, MAX_MESSAGE_BYTES, MAX_WHOLE_FILE_CALLS
 from obsigen.runtime.tools.call import Call
 from obsigen.runtime.tools.failures import as_refusal, bad_arguments
 from obsigen.runtime.tools.narrator import Step
@@ -26,6 +27,11 @@ from obsigen.runtime.tools.turns import Turns
 
 PAUSED = Refusal(Code.PAUSED, "The user paused this device. It goes on after `obsigen-runtime resume` there.")
 _ROOM_FOR_ENVELOPE = 4096
+_GLANCE_S = 0.05
+# A short request to one of these can fill tens of megabytes.
+_SEATS = {
+    name: threading.Semaphore(MAX_WHOLE_FILE_CALLS) for name in ("read_file", "write_file", "edit_file")
+}
 
 
 def serve(turns: Turns, tools: Mapping[str, Tool[Any]], request: Request) -> tuple[bytes, Step]:
@@ -38,12 +44,18 @@ def serve(turns: Turns, tools: Mapping[str, Tool[Any]], request: Request) -> tup
         call = turns.join(request, name)
         call.subject = _place_named(request.arguments)
         record(StepStarted(turn=call.turn.id, step=call.step, tool=name, label=request.label))
-        result = _run(call, tools)
-        reply = _success_reply(result)
+        with _seated(call):
+            result = _run(call, tools)
+            reply = _success_reply(result)
         _check_size(call, reply)
         _account_for(call, otherwise=len(reply))
+        if is_read_again(tools[name], reply):
+            request.release_key()
         return reply, Step(name, request.label, call.subject, exit_code=getattr(result, "exit_code", None))
     except Exception as error:
+        # Our own `busy` comes before any change. One made from an OSError can come halfway.
+        if isinstance(error, Refusal) and error.code is Code.BUSY:
+            request.release_key()
         subject = call.subject if call else None
         refusal = as_refusal(error, subject)
         if call:
@@ -52,6 +64,23 @@ def serve(turns: Turns, tools: Mapping[str, Tool[Any]], request: Request) -> tup
     finally:
         if call:
             call.turn.leave(call)
+
+
+def is_read_again(tool: Tool[Any], reply: bytes) -> bool:
+    """Whether a repeat reads afresh. Holding such a reply would push out those that tell of a change."""
+    return not tool.writes and len(reply) > LARGE_REPLY_BYTES
+
+
+@contextmanager
+def _seated(call: Call) -> Iterator[None]:
+    seats = _SEATS.get(call.tool)
+    while seats and not seats.acquire(timeout=_GLANCE_S):
+        call.cancel.check()
+    try:
+        yield
+    finally:
+        if seats:
+            seats.release()
 
 
 def _run(call: Call, tools: Mapping[str, Tool[Any]]) -> Result:

@@ -37,7 +37,7 @@ class Turn:
         self.id, self.name = contract.id, contract.name
         self.shares: tuple[Share, ...] = ()
         self.journal = device.journal.open_turn(self.id, self.name)
-        self.commands = Commands(device.fence.open_turn(self.id))
+        self.commands = Commands(device.fence.open_turn(self.id), device.command_limit)
         self.seen: dict[str, object] = {}
         self.approved: frozenset[tuple[str, str]] = frozenset()
         self.closing = False

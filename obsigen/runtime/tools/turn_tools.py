@@ -92,7 +92,7 @@ def _end_turn(call: Call, _: NoArguments) -> Ended:
             turn.settle(TURN_ENDED, sparing=call)
             verification = _verify_changed_folders(call)
         finally:
-            changes = turn.finish(verification and _exit_status(verification))
+            changes = turn.finish(_exit_status(verification) if verification else None)
     listed = [
         Changed(
             path=change.path.shown,
@@ -130,7 +130,8 @@ def _verify(call: Call, share: Share, line: str) -> Verification:
     call.request.report("Verifying the changes")
     # It runs the agent's code unasked, so it is given this folder alone to write in.
     shares = [
-        other if other is share else other.model_copy(update={"read_only": True}) for other in call.shares
+        other if other.path == share.path else other.model_copy(update={"read_only": True})
+        for other in call.shares
     ]
     launch = Launch(
         argv=shell_argv(line),
@@ -152,6 +153,10 @@ def _verify(call: Call, share: Share, line: str) -> Verification:
 
 
 def _undo_turn(call: Call, arguments: UndoTurn) -> Undone:
+    if call.turn.contract.plan:
+        raise Refusal(
+            Code.READ_ONLY, "Can't undo: this is a Plan turn, which changes nothing. Use a new turn."
+        )
     try:
         stored = find_turn(arguments.turn)
     except Problem as problem:

@@ -35,11 +35,10 @@ class Turns:
     def join(self, request: Request, tool: str) -> Call:
         """Make the request a step of its turn, starting the turn if need be."""
         key = request.peer if request.turn_name is None else request.turn_name
-        if key not in self._open:
-            self._make_room()
         with self._changed:
             self._changed.wait_for(lambda: key not in self._open or not self._open[key].closing)
             if key not in self._open:
+                self._make_room()
                 self._open[key] = self._start(request)
             call = Call(self._open[key], tool, request)
             call.turn.tighten(plan=request.plan)
@@ -79,9 +78,11 @@ class Turns:
         return max(1, min([IMPLICIT_TURN_IDLE_SECONDS, *map(_seconds_left, self.all())]))
 
     def _make_room(self) -> None:
+        """Under the lock, so that the turn that goes is still idle, and goes for one newcomer only."""
         if len(turns := self.all()) < MAX_OPEN_TURNS:
             return
-        idlest = max((turn for turn in turns if turn.named), key=Turn.idle_seconds, default=None)
+        named = (turn for turn in turns if turn.named and not turn.closing)
+        idlest = max(named, key=Turn.idle_seconds, default=None)
         if idlest is None or not idlest.idle_seconds():
             raise Refusal(Code.BUSY, f"{MAX_OPEN_TURNS} turns are at work. End one with end_turn first.")
         self.let_go(idlest)

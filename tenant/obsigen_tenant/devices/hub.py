@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from mcp_types import CallToolResult, ListToolsResult, Tool
@@ -13,14 +14,17 @@ from pydantic_core import to_json
 from obsigen_tenant.devices import records
 from obsigen_tenant.devices.errors import DeviceError, DeviceOffline, bad_reply
 from obsigen_tenant.devices.link import LinkLost, OnProgress
-from obsigen_tenant.devices.messages import REVISION
+from obsigen_tenant.devices.messages import MAX_MESSAGE_BYTES, REVISION
 from obsigen_tenant.devices.presence import RETURN_S, Presence
 from obsigen_tenant.devices.turns import count_step
 from obsigen_tenant.store.database import Database
 from obsigen_tenant.store.tables import Device
 
 _LIST_S = 10
+_CANCEL_S = 3600
 _MOST_TOOL_BYTES = 512 * 1024
+# A large request can itself be what breaks a slow link, each time anew.
+_MOST_LOST_BYTES = 2 * MAX_MESSAGE_BYTES
 
 
 class Hub:
@@ -28,6 +32,7 @@ class Hub:
         self._database = database
         self._retry_s = retry_s
         self.presence = Presence()
+        self._cancellations: set[asyncio.Task[None]] = set()
 
     def devices_of(self, user_id: int) -> list[Device]:
         with self._database.begin() as db:
@@ -128,15 +133,36 @@ class Hub:
     async def _request(
         self, device: Device, method: str, params: dict[str, Any], on_progress: OnProgress | None
     ) -> dict[str, Any]:
-        sent = False
+        started, lost_bytes = False, 0
         wait_s = self.presence.expected_in_s(device.id) if device.last_seen_at else 0
-        while link := await self.presence.wait_for(device.id, wait_s):
-            try:
-                return await link.request(method, params, on_progress)
-            except LinkLost:
-                sent = True
+        try:
+            while link := await self.presence.wait_for(device.id, wait_s):
+                started = method == "tools/call"
+                with suppress(LinkLost):
+                    return await link.request(method, params, on_progress)
+                if (lost_bytes := lost_bytes + len(to_json(params))) > _MOST_LOST_BYTES:
+                    raise DeviceError(
+                        "too_large",
+                        "The link broke each time that this call was sent, and it may or may not have "
+                        "taken effect. Check, then send it in smaller parts.",
+                    )
                 wait_s = min(RETURN_S, self._retry_s) if link.left_on_purpose else self._retry_s
-        raise DeviceOffline(device.name, maybe_done=sent and method == "tools/call")
+        except asyncio.CancelledError:
+            if started:
+                cancellation = asyncio.create_task(self._cancel(device.id, params["_meta"]["obsigen/key"]))
+                self._cancellations.add(cancellation)
+                cancellation.add_done_callback(self._cancellations.discard)
+            raise
+        raise DeviceOffline(device.name, maybe_done=started)
+
+    async def _cancel(self, device_id: str, key: str) -> None:
+        """MCP's own cancellation is lost with a link that is down or dead. This one waits for the next."""
+        with suppress(DeviceError, TimeoutError):
+            async with asyncio.timeout(_CANCEL_S):
+                while link := await self.presence.wait_for(device_id, _CANCEL_S):
+                    with suppress(LinkLost):
+                        await link.request("obsigen/cancel", {"key": key})
+                        return
 
 
 def _read_result(reply: dict[str, Any]) -> CallToolResult:
