@@ -73,9 +73,10 @@ def still_waits(listener: int, call_id: int) -> bool:
     return True
 
 
-def answer(listener: int, call_id: int, error: int) -> None:
-    """Let the call go on, or fail it with `error`."""
-    fcntl.ioctl(listener, _SEND, _RESPONSE.pack(call_id, 0, -error, 0 if error else _CONTINUE))
+def answer(listener: int, call_id: int, error: int | None) -> None:
+    """Let the call go on, or end it with `error`. With 0 it succeeds without the kernel doing it."""
+    response = (0, _CONTINUE) if error is None else (-error, 0)
+    fcntl.ioctl(listener, _SEND, _RESPONSE.pack(call_id, 0, *response))
 
 
 def look_without_links(path: bytes) -> int:

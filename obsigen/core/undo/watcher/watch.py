@@ -15,8 +15,9 @@ from obsigen.core.undo.capture import Capture
 from obsigen.core.undo.recorder import Recorder
 from obsigen.core.undo.recovery import HEARTBEAT_S
 from obsigen.core.undo.watcher import kernel
-from obsigen.core.undo.watcher.calls import calls_by_number
+from obsigen.core.undo.watcher.calls import calls_by_number, unlinks
 from obsigen.core.undo.watcher.inspection import Inspector, Intent
+from obsigen.core.undo.watcher.shipped_secrets import delete_shipped_secret
 from obsigen.core.undo.watcher.view import Target, is_masked
 
 _CALLS = calls_by_number(kernel.MACHINE)
@@ -31,6 +32,7 @@ class CallWatch:
     ) -> None:
         self.refusal: str | None = None
         """Why a call was failed for want of a copy, to go with the command's result."""
+        self._shares = shares
         self._inspector = Inspector(shares)
         self._lock = lock
         self._open_recorder = open_recorder
@@ -132,11 +134,18 @@ class CallWatch:
             call_id, thread, number, *arguments = kernel.receive(self._listener)
         except (FileNotFoundError, InterruptedError):
             return  # the caller was interrupted or killed
-        error = 0
+        error, call = None, _CALLS[number]
         try:
-            if not self._muted and (intent := self._inspector.intent(thread, _CALLS[number], arguments)):
+            if not self._muted and (intent := self._inspector.intent(thread, call, arguments)):
                 with self._lock:
-                    self._last_calls[thread] = number, self._record(call_id, thread, intent)
+                    paths = self._record(call_id, thread, intent)
+                    self._last_calls[thread] = number, paths
+                    if (
+                        not paths
+                        and unlinks(call, arguments)
+                        and self._delete_masked(call_id, thread, intent)
+                    ):
+                        error = 0
                     if len(self._last_calls) > _MAX_THREADS_NOTED:
                         self.in_flight()
         except OSError as failure:
@@ -151,6 +160,17 @@ class CallWatch:
             kernel.answer(self._listener, call_id, error)
         except FileNotFoundError:
             pass
+
+    def _delete_masked(self, call_id: int, thread: int, target: Target | Intent) -> bool:
+        if not (isinstance(target, Target) and (recorder := self._recorder)):
+            return False
+
+        def keep_copy() -> bool:
+            if still_waits := kernel.still_waits(self._listener, call_id):
+                recorder.capture(lambda capture: capture.change(target.path))
+            return still_waits
+
+        return delete_shipped_secret(thread, target.seen, self._shares, keep_copy)
 
     def _record(self, call_id: int, thread: int, intent: Target | Intent) -> Collection[str]:
         if self._recorder is None:

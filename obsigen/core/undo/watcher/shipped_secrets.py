@@ -1,6 +1,6 @@
 """Lets a command delete a key or `.env` that came with a package, and still not read it.
 
-The kernel will not let a fence remove its own mask, so the undo watcher, which stops the call, asks here.
+The kernel will not let a fence remove its own mask, so the watcher does the deleting, with a copy.
 """
 
 import errno
@@ -11,17 +11,15 @@ from collections.abc import Callable, Sequence
 
 from obsigen.core.folders.paths import SharedPath
 from obsigen.core.folders.resolver import locate
-from obsigen.core.folders.rules import is_shipped_secret, may_be_secret
+from obsigen.core.folders.rules import is_shipped_secret
 from obsigen.core.folders.share import Share
 from obsigen.core.places import cache_dir
 
 
 def delete_shipped_secret(
-    thread: int, seen: str, writable: Sequence[Share], keep_copy: Callable[[], object]
+    thread: int, seen: str, writable: Sequence[Share], keep_copy: Callable[[], bool]
 ) -> bool:
     """Whether the file that this fenced thread is unlinking was one, and is now gone."""
-    if not may_be_secret(seen.rpartition("/")[2]):
-        return False
     path = locate(seen, writable)
     if path is None or not is_shipped_secret(path):
         return False
@@ -29,7 +27,7 @@ def delete_shipped_secret(
         status = os.lstat(path.name, dir_fd=directory)
         if not stat.S_ISREG(status.st_mode) or not _may_write_in(thread, path.parent, directory):
             return False
-        return bool(keep_copy()) and _delete(path.name, directory, status)
+        return keep_copy() and _delete(path.name, directory, status)
 
 
 def _may_write_in(thread: int, path: SharedPath, directory: int) -> bool:
