@@ -131,11 +131,3 @@ def test_a_plan_turn_cannot_undo(device):
     assert write(device, turn="t") is None
     assert device.refusal("undo_turn", turn="t", meta={"turn": "p", "mode": "plan"})["code"] == "read_only"
     assert device.refusal("undo_turn", turn="t", meta={"turn": "other"})["code"] == "no_consent"
-
-
-def test_a_link_with_a_secrets_name_is_a_secret(device, folder):
-    (folder / "live.txt").write_text("made-up")
-    for name in (".env", "notes"):
-        (folder / name).symlink_to("live.txt")
-    assert device.refusal("read_file", path="S/.env")["code"] == "secret"
-    assert device.call("read_file", path="S/notes")["text"] == "made-up"

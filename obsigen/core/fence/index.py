@@ -71,6 +71,11 @@ class ShareIndex:
         self.listings = 0
         """How many times a directory has been read."""
 
+    @property
+    def is_followed(self) -> bool:
+        """Whether the walk is done and inotify covers it all, so that `entries` costs next to nothing."""
+        return not (self._polled or self._unread)
+
     def entries(self, *, distrust: bool = False) -> tuple[Entry, ...]:
         """True as of now. `distrust` checks every timestamp, as if inotify had missed something."""
         with self._lock:

@@ -7,17 +7,19 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 from obsigen.core.errors import Code, Refusal
 from obsigen.core.fence.git_settings import Settings, users_git_settings
 from obsigen.core.fence.index import Entry, ShareIndex
 from obsigen.core.fence.launch import Launch, why_unseen, writable_shares
+from obsigen.core.fence.link_targets import LinkSurvey, linked_rules
 from obsigen.core.fence.linux.sockets import host_sockets
 from obsigen.core.fence.policy import Access, Policy, decide
 from obsigen.core.fence.toolchains import SYSTEM, Scenery, linked_interpreters, scenery_for
 from obsigen.core.folders.paths import SharedPath
 from obsigen.core.folders.rules import Kind
-from obsigen.core.folders.share import Share
+from obsigen.core.folders.share import LinkedRule, Share
 
 # A toolchain or git setting that the user adds shows this much later at most. No guard waits on it.
 _SURROUNDINGS_SECONDS = 5
@@ -37,6 +39,7 @@ class Planner:
     def __init__(self, own_sockets: Callable[[], Collection[int]] = frozenset) -> None:
         self._own_sockets = own_sockets
         self._indexes: dict[object, ShareIndex] = {}
+        self._surveys: WeakKeyDictionary[ShareIndex, LinkSurvey] = WeakKeyDictionary()
         self._surroundings: dict[object, Surroundings] = {}
         self._lock = threading.Lock()
 
@@ -45,6 +48,14 @@ class Planner:
             if (key := _key(share)) not in self._indexes:
                 self._indexes[key] = ShareIndex(share)
             return self._indexes[key]
+
+    def linked_rules(self, shares: Sequence[Share]) -> tuple[LinkedRule, ...]:
+        rules: list[LinkedRule] = []
+        for share in shares:
+            index = self.index(share)
+            survey = self._surveys.get(index) or self._surveys.setdefault(index, LinkSurvey())
+            rules += linked_rules(share, survey.links(index), shares)
+        return tuple(rules)
 
     def keep_only(self, shares: Sequence[Share]) -> None:
         self._drop(lambda key: key not in map(_key, shares))

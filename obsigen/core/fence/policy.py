@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from obsigen.core.fence.index import Entry, Identity, identity_of
 from obsigen.core.fence.launch import Launch, why_read_only, why_unseen
+from obsigen.core.fence.link_targets import linked_rules
 from obsigen.core.fence.toolchains import SYSTEM, TOOLCHAIN, Scenery, is_empty_directory
 from obsigen.core.folders.credentials import credential_at, present_credentials
 from obsigen.core.folders.paths import is_within
@@ -19,7 +20,6 @@ from obsigen.core.folders.rules import (
     Rule,
     credential_rule,
     is_in_a_package,
-    is_template,
     own_code_in,
 )
 from obsigen.core.folders.share import Share
@@ -175,7 +175,7 @@ def _indexed(
             continue
         inside = locate(path, shares) if len(shares) > 1 else None
         if entry.file_type == stat.S_IFLNK:
-            place = _link_target(path, source, rule, shares, grants)
+            place = _through_link(share, entry, shares, grants)
         elif inside and inside.absolute != source:
             place = _guard(path, rule, shares, grants)  # in an inner share, of which only one is a copy
         else:
@@ -186,18 +186,11 @@ def _indexed(
             yield place
 
 
-def _link_target(
-    path: str, source: str, rule: Rule, shares: list[Share], grants: Mapping[str, Place]
+def _through_link(
+    share: Share, link: Entry, shares: list[Share], grants: Mapping[str, Place]
 ) -> Place | None:
     """Nothing can be mounted on a link, so its rule goes to what it leads to."""
-    target = os.path.realpath(source)
-    for share in shares:
-        if is_within(target, share.root):
-            target = share.path + target.removeprefix(share.root)
-            break
-    grant = innermost(grants, target)
-    if grant is None or grant.reason in (SYSTEM, TOOLCHAIN) or is_within(path, target):
-        return None
-    if rule.kind is Kind.HIDDEN and is_template(os.path.basename(target)):
-        return None
-    return _guard(target, Rule(rule.kind, f"{path} links to it, and {rule.reason}"), shares, grants)
+    for target, _, reason in linked_rules(share, [link], shares):
+        if (grant := innermost(grants, target)) and grant.reason not in (SYSTEM, TOOLCHAIN):
+            return _guard(target, Rule(link.rule.kind, reason), shares, grants)
+    return None

@@ -31,8 +31,10 @@ class Examiner:
     """Asks the rules that the file tools ask, and the policy that a command would get."""
 
     def __init__(self, shares: Sequence[Share]) -> None:
-        self._shares = tuple(share for share in shares if os.path.isdir(share.path))
         self._planner = Planner()
+        present = [share for share in shares if os.path.isdir(share.path)]
+        linked = self._planner.linked_rules(present)
+        self._shares = tuple(share.model_copy(update={"linked": linked}) for share in present)
 
     def verdict(self, real_path: str) -> Verdict:
         if location := credential_at(real_path):
@@ -65,7 +67,7 @@ class Examiner:
             return Verdict(Reach.READABLE, f"{rule.reason}, so a change takes your consent")
         elif share.isolated:
             verdict = Verdict(Reach.WRITABLE, f"{verdict.rule}; changes go to a copy until you apply them")
-        # The fence also guards what names alone do not show, such as the target of a `.env` link.
+        # The fence also guards what names alone do not show, such as a directory that cannot be listed.
         place = self._policy(share, indexed=True).at(path.seen)
         if place and place.rule:
             closed = "hidden from" if place.access is Access.NONE else "read-only to"

@@ -59,6 +59,9 @@ def hidden_names(directory: SharedPath, names: Iterable[str]) -> set[str]:
         return set(names)
     share, prefix = directory.share, "".join(folded(part) + "/" for part in directory.parts)
     credentials, sieve = credential_names_in(directory.seen), _names().sieve
+    targets = (linked.target for linked in share.linked if linked.kind == Kind.HIDDEN)
+    if directory.seen in map(os.path.dirname, targets):
+        return {name for name in names if hidden_by(directory.child(name))}
     if not share.hide and not credentials:
         names = [name for name in names if sieve(name) or not name.isascii()]
     return {
@@ -66,10 +69,6 @@ def hidden_names(directory: SharedPath, names: Iterable[str]) -> set[str]:
         for name in names
         if name.casefold() in credentials or _hidden(share, prefix + folded(name), None)
     }
-
-
-def may_be_secret(name: str) -> bool:
-    return not name.isascii() or bool(_names().sieve(name))
 
 
 def is_in_a_package(directories: Iterable[str]) -> bool:
@@ -84,6 +83,7 @@ def is_shipped_secret(path: SharedPath) -> bool:
         and hidden_by(path) is _SECRET_NAME
         and not (hidden_by(path.parent) or protected_by(path))
         and not matching(compile_globs(path.share.hide), relative, False)
+        and not any(is_within(path.seen, linked.target) for linked in path.share.linked)
     )
 
 
@@ -125,6 +125,9 @@ def _along(path: SharedPath, kind: Kind, is_directory: bool | None = None) -> Ru
         if rule := judge(path.share, relative, is_directory if depth == len(path.parts) else True):
             return rule
         relative += "/"
+    for linked in path.share.linked:
+        if linked.kind == kind and is_within(path.seen, linked.target):
+            return Rule(kind, linked.reason)
     return None
 
 

@@ -3,7 +3,7 @@
 import os
 from enum import StrEnum
 from itertools import takewhile
-from typing import Self
+from typing import NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
@@ -39,6 +39,14 @@ class Asking(_Choice):
         return list(Asking).index(self)
 
 
+class LinkedRule(NamedTuple):
+    """A rule that holds for a path because a hidden, protected or autorun link leads there."""
+
+    target: str
+    kind: str
+    reason: str
+
+
 class Share(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
@@ -59,6 +67,8 @@ class Share(BaseModel):
     """The tools allowed in this folder; None allows all."""
     backing: str | None = Field(default=None, exclude=True)
     """An isolated turn's disposable copy, which stands in for `path`."""
+    linked: tuple[LinkedRule, ...] = Field(default=(), exclude=True)
+    """As found for the call in hand."""
 
     @field_validator("path")
     @classmethod

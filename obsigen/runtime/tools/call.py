@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
@@ -17,7 +16,7 @@ from obsigen.core.errors import Code, Refusal
 from obsigen.core.folders.paths import SharedPath
 from obsigen.core.folders.resolver import MAX_PATH_LENGTH, resolve
 from obsigen.core.folders.rules import hidden_by
-from obsigen.core.folders.share import Share
+from obsigen.core.folders.share import LinkedRule, Share
 
 if TYPE_CHECKING:
     from obsigen.core.undo import TurnJournal
@@ -38,6 +37,7 @@ class Call:
     subject: str | None = None
     """The last path or folder that the call named, for the log and the person watching."""
     leaving: list[Sent] = field(default_factory=list)
+    _linked: tuple[LinkedRule, ...] | None = None
 
     @property
     def label(self) -> str | None:
@@ -51,7 +51,12 @@ class Call:
     @property
     def shares(self) -> tuple[Share, ...]:
         """The turn's shares; an isolated one is backed by its copy."""
-        return self.turn.working_shares(self.cancel)
+        shares = self.turn.working_shares(self.cancel)
+        if self._linked is None:
+            self._linked = self.turn.device.fence.planner.linked_rules(self.turn.shares)
+        if not self._linked:
+            return shares
+        return tuple(share.model_copy(update={"linked": self._linked}) for share in shares)
 
     @property
     def journal(self) -> TurnJournal:
@@ -97,7 +102,11 @@ class Call:
     def judge(self, path: SharedPath, action: Action) -> Ask | None:
         """The rules alone: raises a refusal, or gives the question that the action would need."""
         self.require_tool(path.share)
-        _refuse_hidden(path)
+        if rule := hidden_by(path):
+            raise Refusal(
+                Code.SECRET,
+                f"{path.shown} is kept from the agent: {rule.reason}. Go on without it, or ask the user.",
+            )
         if action not in _VERBS:
             return None
         decision = judge_write(path, self.turn.terms())
@@ -158,13 +167,7 @@ class Call:
 
     def _resolve(self, text: str, *, follow: bool) -> SharedPath:
         self.subject = text[:MAX_PATH_LENGTH]  # so that a path outside the shares stands in the log too
-        path = resolve(text, self.shares, follow=follow)
-        if follow and os.path.basename(text) != path.name:  # it may be a link with a secret's name
-            link = path
-            with suppress(Refusal):
-                link = resolve(text, self.shares, follow=False)
-            _refuse_hidden(link)
-        return path
+        return resolve(text, self.shares, follow=follow)
 
     def _ask_to_write(self, path: SharedPath, ask: Ask, action: Action) -> None:
         self.require_consent(write_question(path, ask, verb=_VERBS[action], label=self.label), ask.reason)
@@ -172,11 +175,3 @@ class Call:
     def _make_ready(self) -> None:
         self.turn.offer_room(self)
         self.cancel.check()
-
-
-def _refuse_hidden(path: SharedPath) -> None:
-    if rule := hidden_by(path):
-        raise Refusal(
-            Code.SECRET,
-            f"{path.shown} is kept from the agent: {rule.reason}. Go on without it, or ask the user.",
-        )
