@@ -1,12 +1,16 @@
 """Fixtures for every test: a scratch home, a folder, and a real Runtime that shares it."""
 
 import os
+import signal
 
 import pytest
 
 from tests.support.device import Device, run_cli
 
 _DESKTOP = ("DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS", "SSH_AUTH_SOCK")
+
+# A shell ignores Ctrl-C for what it starts with `&`, and every program under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
