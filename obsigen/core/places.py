@@ -6,19 +6,19 @@ from pathlib import Path
 
 from obsigen.core.errors import Problem
 
-_MOVED_BY = ("OBSIGEN_HOME", "HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME")
+_XDG_VARIABLES = {"config": "XDG_CONFIG_HOME", "state": "XDG_STATE_HOME", "cache": "XDG_CACHE_HOME"}
 
 
 def config_dir() -> Path:
-    return _private_dir("config", _environment())
+    return _private_dir("config", _environment("config"))
 
 
 def state_dir() -> Path:
-    return _private_dir("state", _environment())
+    return _private_dir("state", _environment("state"))
 
 
 def cache_dir() -> Path:
-    return _private_dir("cache", _environment())
+    return _private_dir("cache", _environment("cache"))
 
 
 def own_dirs() -> tuple[Path, ...]:
@@ -27,8 +27,15 @@ def own_dirs() -> tuple[Path, ...]:
     return (_real(home),) if home else (config_dir(), state_dir(), cache_dir())
 
 
-def _environment() -> tuple[str | None, ...]:
-    return tuple(map(os.environ.get, _MOVED_BY))
+@lru_cache(maxsize=64)
+def fixed_path(directory: Path, name: str) -> Path:
+    """`directory / name`, remembered: joining paths would cost a log entry as much as writing it."""
+    return directory / name
+
+
+def _environment(kind: str) -> tuple[str | None, ...]:
+    variable = os.environ.get
+    return variable("OBSIGEN_HOME"), variable("HOME"), variable(_XDG_VARIABLES[kind])
 
 
 def _real(path: str) -> Path:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from obsigen.core.control import signal_runtimes
 from obsigen.core.folders.share import Share
-from obsigen.core.places import config_dir
+from obsigen.core.places import config_dir, fixed_path
 from obsigen.core.storage import locked
 from obsigen.core.stored import Stored, load, save
 
@@ -37,7 +37,7 @@ class Settings(Stored):
 
 
 def settings_file() -> Path:
-    return config_dir() / "settings.json"
+    return fixed_path(config_dir(), "settings.json")
 
 
 def load_settings() -> Settings:

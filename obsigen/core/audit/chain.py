@@ -54,44 +54,42 @@ def _head_from_files() -> Head:
 
 
 def _write(head_fd: int, head: Head, event_json: str) -> Head:
-    now = datetime.now(UTC)
-    head = _catch_up(head)
+    now, directory = datetime.now(UTC), log_dir()
+    head = _catch_up(head, f"{directory}/{head.file}")
     day = now.date().isoformat()
     if not head.file.startswith(day):
         # The head names a new file before it exists, so a crash never strands an entry there.
         head = head._replace(file=f"{day}.{head.last + 1}.jsonl", size=0)
         write_head(head_fd, head)
     line, digest = seal(event_json, head.last + 1, now, head.hash)
-    size = _append_line(head.file, line)
+    size = _append_line(f"{directory}/{head.file}", line)
     oldest = min(head.oldest or now.timestamp(), now.timestamp())
     head = Head(head.first, head.last + 1, digest, head.file, size, oldest)
     write_head(head_fd, head)
     return head
 
 
-def _catch_up(head: Head) -> Head:
+def _catch_up(head: Head, path: str) -> Head:
     """Take in an entry whose writer died before it could move the head.
 
     The head never moves back, so entries that were removed stay missing from the chain.
     """
-    path = log_dir() / head.file
     with suppress(FileNotFoundError):
-        if head.file and path.stat().st_size != head.size:
-            with path.open("rb") as file:
+        if head.file and os.stat(path).st_size != head.size:
+            with open(path, "rb") as file:
                 for line in filter(None, map(parse, file)):
                     if line.intact and (line.n, line.prev) == (head.last + 1, head.hash):
                         head = head._replace(last=line.n, hash=line.hash)
     return head
 
 
-def _append_line(name: str, line: bytes) -> int:
+def _append_line(path: str, line: bytes) -> int:
     """Write the whole line or none of it, and give the file's new size."""
-    path = log_dir() / name
     flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW
     try:
         fd = os.open(path, flags, 0o600)
     except FileNotFoundError:
-        path.parent.mkdir(0o700)
+        os.mkdir(os.path.dirname(path), 0o700)
         fd = os.open(path, flags, 0o600)
     try:
         size = os.fstat(fd).st_size

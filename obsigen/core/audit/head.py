@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from obsigen.core.errors import Problem
-from obsigen.core.places import state_dir
+from obsigen.core.places import fixed_path, state_dir
 
 VERSION = 1
 NO_HASH = "0" * 64
@@ -34,12 +34,16 @@ class Head(NamedTuple):
     oldest: float = 0.0  # the time of the next entry to expire; 0 when there is none
 
 
+# Usually this process wrote the head last, and need not parse and check it.
+_written: dict[bytes, Head] = {}
+
+
 def log_dir() -> Path:
-    return state_dir() / "log"
+    return fixed_path(state_dir(), "log")
 
 
 def head_path() -> Path:
-    return state_dir() / "log.head"
+    return fixed_path(state_dir(), "log.head")
 
 
 def day_files() -> list[Path]:
@@ -68,8 +72,11 @@ def locked_head() -> Iterator[int]:
 
 def read_head(fd: int) -> Head | None:
     """The head, or None when it is missing or damaged."""
+    data = os.pread(fd, _HEAD_BYTES, 0)
+    if known := _written.get(data):
+        return known
     try:
-        fields = json.loads(os.pread(fd, _HEAD_BYTES, 0))
+        fields = json.loads(data)
         version = fields["version"]
         if version > VERSION:
             raise newer_format(version)
@@ -83,7 +90,10 @@ def read_head(fd: int) -> Head | None:
 
 def write_head(fd: int, head: Head) -> None:
     text = json.dumps({"version": VERSION, **head._asdict()})
-    os.pwrite(fd, text.ljust(_HEAD_BYTES - 1).encode() + b"\n", 0)
+    data = text.ljust(_HEAD_BYTES - 1).encode() + b"\n"
+    os.pwrite(fd, data, 0)
+    _written.clear()
+    _written[data] = head
 
 
 def newer_format(version: int) -> Problem:

@@ -15,7 +15,7 @@ from obsigen.core.files.limits import PAGE_SECONDS
 from obsigen.core.files.opening import OpenFile, status_of, version_of
 from obsigen.core.files.walking import everything_under
 from obsigen.core.folders.paths import SharedPath
-from obsigen.core.places import state_dir
+from obsigen.core.places import fixed_path, state_dir
 from obsigen.core.storage import locked
 from obsigen.core.undo import TurnJournal
 
@@ -31,7 +31,7 @@ def taking_turns(*paths: SharedPath) -> Iterator[None]:
     numbers = {hashlib.sha256(os.fsencode(path.share.root)).digest()[0] % _LOCKS for path in paths}
     with ExitStack() as held:
         for number in sorted(numbers):
-            held.enter_context(locked(state_dir() / f"write-locks/{number}"))
+            held.enter_context(locked(fixed_path(state_dir(), f"write-locks/{number}")))
         yield
 
 

@@ -99,7 +99,7 @@ class Walk:
         if not self.include_ignored:
             ignoring = ignoring.with_files_of(path, fd)
         entries = sorted(os.scandir(fd), key=_by_name)
-        hidden = hidden_names(path, map(_by_name, entries))
+        hidden = hidden_names(path, list(map(_by_name, entries)))
         if hidden:
             entries = [entry for entry in entries if entry.name not in hidden]
         below: list[str] = []

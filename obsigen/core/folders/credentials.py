@@ -12,8 +12,10 @@ from obsigen.core.folders.routes import route_to
 from obsigen.core.folders.stamps import stamp_at, unchanged
 from obsigen.core.profiles import load_profile
 
-# A search asks about thousands of paths in a row; the links need not be looked at again for each.
+# One call asks about many paths in a row; the links need not be looked at again for each.
 _BURST_SECONDS = 0.0005
+# The links were looked at when the top of the walk was admitted.
+_WALK_SECONDS = 0.02
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,13 +36,7 @@ def locations() -> tuple[Location, ...]:
 
 def credential_at(absolute: str) -> Location | None:
     """The location that this normalised path is, or lies in. Letter case is ignored."""
-    by_path = _survey(_BURST_SECONDS).by_path
-    path = absolute.casefold()
-    while path:
-        if location := by_path.get(path):
-            return location
-        path = path.rpartition("/")[0]
-    return None
+    return _survey(_BURST_SECONDS).location_at(absolute)
 
 
 def credential_paths() -> list[tuple[Location, str]]:
@@ -48,9 +44,10 @@ def credential_paths() -> list[tuple[Location, str]]:
     return [(location, path) for path, location in _survey().paths.items()]
 
 
-def credential_names_in(directory: str) -> Set[str]:
-    """The names, case-folded, that are credential locations in this directory."""
-    return _survey(_BURST_SECONDS).by_directory.get(directory.casefold(), frozenset())
+def credential_names_in(directory: str) -> Set[str] | None:
+    """For a walk: the case-folded names that are credential locations here. None if it lies in one."""
+    survey = _survey(_WALK_SECONDS)
+    return None if survey.location_at(directory) else survey.by_directory.get(directory.casefold(), set())
 
 
 def present_credentials() -> dict[str, Location]:
@@ -80,6 +77,14 @@ class _Survey:
         self.by_directory: dict[str, set[str]] = {}
         for path in self.by_path:
             self.by_directory.setdefault(os.path.dirname(path), set()).add(os.path.basename(path))
+
+    def location_at(self, absolute: str) -> Location | None:
+        path = absolute.casefold()
+        while path:
+            if location := self.by_path.get(path):
+                return location
+            path = path.rpartition("/")[0]
+        return None
 
     def _add(self, location: Location, path: str, *, inner: bool = False) -> None:
         route = route_to(path)

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache
@@ -53,16 +53,18 @@ def autorun_by(path: SharedPath) -> Rule | None:
     return _along(path, Kind.AUTORUN)
 
 
-def hidden_names(directory: SharedPath, names: Iterable[str]) -> set[str]:
-    """Those of a directory's entries that `hidden_by` would hide."""
-    if credential_at(directory.seen) or _along(directory, Kind.HIDDEN, is_directory=True):
+def hidden_names(directory: SharedPath, names: Collection[str]) -> set[str]:
+    """Those of a directory's entries that `hidden_by` would hide. For a walk from an admitted path."""
+    credentials, sieve = credential_names_in(directory.seen), _names().sieve
+    if credentials is None or _along(directory, Kind.HIDDEN, is_directory=True):
         return set(names)
     share, prefix = directory.share, "".join(folded(part) + "/" for part in directory.parts)
-    credentials, sieve = credential_names_in(directory.seen), _names().sieve
     targets = (linked.target for linked in share.linked if linked.kind == Kind.HIDDEN)
     if directory.seen in map(os.path.dirname, targets):
         return {name for name in names if hidden_by(directory.child(name))}
     if not share.hide and not credentials:
+        if (together := "/".join(names)).isascii() and not sieve(together):
+            return set()
         names = [name for name in names if sieve(name) or not name.isascii()]
     return {
         name
@@ -169,9 +171,9 @@ class _Names:
         self.readable = _any_of(secret["readable"])
         self.folders = frozenset(secret["folders"])
         self.packages = frozenset(load_profile("names")["packages"]["folders"])
-        shapes = (escape(name).replace(r"\*", ".*") for name in secret["files"] + secret["folders"])
-        self.sieve = compile_linear(f"(?is)^(?:{'|'.join(shapes)})$")
-        """Finds the ASCII names that may be secret, ten times as fast as the rule."""
+        shapes = (escape(name).replace(r"\*", "[^/]*") for name in secret["files"] + secret["folders"])
+        self.sieve = compile_linear(f"(?i)(?:^|/)(?:{'|'.join(shapes)})(?:/|$)")
+        """Whether any of some ASCII names, joined by slashes, may be secret. Far faster than the rule."""
         self.autorun = [
             (Rule(Kind.AUTORUN, kind["reason"]), _any_of(kind["paths"], after="/"), kind.get("files", ()))
             for kind in kinds

@@ -4,10 +4,9 @@ import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 from pathlib import Path
 
-from obsigen.core.places import state_dir
+from obsigen.core.places import fixed_path, state_dir
 from obsigen.core.storage import open_private
 
 
@@ -16,13 +15,7 @@ def store_dir() -> Path:
 
 
 def in_store(name: str) -> Path:
-    return _joined(state_dir(), name)
-
-
-@lru_cache(maxsize=32)
-def _joined(state: Path, name: str) -> Path:
-    # Joining paths anew for each copy would cost as much as sealing it.
-    return state / "undo" / name
+    return fixed_path(state_dir(), f"undo/{name}")
 
 
 def manifests_dir() -> Path:
