@@ -133,3 +133,13 @@ def test_a_refusal_at_the_door_spends_no_key(device, cli, folder):
     cli("resume")
     device.call("write_file", **call)
     assert (folder / "a").read_text() == "a"
+
+
+def test_maximum_lengths_are_enforced_but_not_in_the_schemas(device):
+    """llama.cpp rejects every tool when one has a maxLength of 2000."""
+    tools = device.request("tools/list", {}).result(PATIENCE)["result"]["tools"]
+    schemas = json.dumps([tool["inputSchema"] for tool in tools])
+    assert "minLength" in schemas
+    assert "maxLength" not in schemas and "maxItems" not in schemas
+    assert device.call("search_text", path="S", pattern="a" * 2000)["matches"] == []
+    assert "at most 2000 characters" in device.refusal("search_text", path="S", pattern="a" * 2001)["message"]

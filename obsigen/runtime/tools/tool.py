@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import CoreSchema
 
 from obsigen.core.errors import Code
 
@@ -26,6 +28,16 @@ class Result(BaseModel):
     def content(self) -> list[dict[str, Any]] | None:
         """MCP content blocks to send in place of the result as JSON text, such as an image."""
         return None
+
+
+class _WithoutUpperLengths(GenerateJsonSchema):
+    """llama.cpp unrolls each into its grammar, and a large one breaks every tool. They are still enforced."""
+
+    def update_with_validations(
+        self, json_schema: JsonSchemaValue, core_schema: CoreSchema, mapping: dict[str, str]
+    ) -> None:
+        kept = {ours: theirs for ours, theirs in mapping.items() if ours != "max_length"}
+        super().update_with_validations(json_schema, core_schema, kept)
 
 
 A = TypeVar("A", bound=Arguments)
@@ -62,7 +74,7 @@ class Tool(Generic[A]):
             "name": self.name,
             "title": self.title,
             "description": self.description,
-            "inputSchema": self.arguments.model_json_schema(),
+            "inputSchema": self.arguments.model_json_schema(schema_generator=_WithoutUpperLengths),
             "outputSchema": output,
             "annotations": {
                 "readOnlyHint": not self.writes,
