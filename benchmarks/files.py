@@ -3,17 +3,14 @@
 python -m benchmarks.files [--quick]
 """
 
-import argparse
 import itertools
-import os
 import subprocess
-import tempfile
 from functools import partial
 from pathlib import Path
 
 import psutil
 
-from benchmarks.measuring import medians, timed
+from benchmarks.measuring import heading, is_quick, medians, row, scratch_home, timed
 from tests.support.device import Device, run_cli
 
 LINE = "the quick brown fox jumps over the lazy dog, and then runs off.\n"
@@ -75,21 +72,16 @@ def measure(device: Device, folder: Path, rounds: int) -> dict[str, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    log_mib, rounds = (64, 5) if parser.parse_args().quick else (1024, 21)
-    with tempfile.TemporaryDirectory() as scratch:
-        home = Path(scratch).resolve()
-        os.environ.update(HOME=str(home), OBSIGEN_HOME=str(home / ".obsigen"))
-        os.environ.pop("DBUS_SESSION_BUS_ADDRESS", None)
+    log_mib, rounds = (64, 5) if is_quick(__doc__) else (1024, 21)
+    with scratch_home() as home:
         prepare(home / "S", log_mib)
         run_cli("share", home / "S", "--ask", "outside")
         with Device() as device:
             figures = measure(device, home / "S", rounds)
             memory = psutil.Process(device.process.pid).memory_info().rss / 1024**2
-    print(f"| with a log of {log_mib} MiB | median ms |\n|---|---|")
+    heading(f"with a log of {log_mib} MiB", "median ms")
     for name, took in figures.items():
-        print(f"| {name} | {took:.1f} |")
+        row(name, took)
     print(f"\nThe Runtime afterwards: {memory:.0f} MiB.")
 
 

@@ -36,19 +36,21 @@ FILES = {
     "total.py": "print(sum(n * n for n in range(1, 40)))\n",
 }
 
-# Without tools in its template, llama.cpp never shows them to a model.
+# Without tools in its template, llama.cpp never shows them to a model. The tags are SmolLM2's.
 CHATML_WITH_TOOLS = """\
-{% if tools %}<|im_start|>system
-Your tools:
-{% for tool in tools %}{{ tool | tojson }}
-{% endfor %}To use one, answer with:
-<tool_call>
-{"name": "TOOL", "arguments": {"NAME": "VALUE"}}
-</tool_call><|im_end|>
-{% endif %}{% for message in messages %}<|im_start|>{{ message.role }}
-{{ message.content or "" }}{% for call in message.tool_calls or [] %}<tool_call>
-{"name": "{{ call.function.name }}", "arguments": {{ call.function.arguments | tojson }}}
-</tool_call>{% endfor %}<|im_end|>
+{% for message in messages %}<|im_start|>{{ "user" if message.role == "tool" else message.role }}
+{% if message.role == "tool" %}The tool's result: {{ message.content }}
+If that completes my request, answer me in plain words.\
+{% else %}{{ message.content or "" }}{% endif %}{% if loop.first and tools %}
+
+Do the user's request by making function calls. These are your tools:
+<tools>{{ tools | tojson }}</tools>
+
+Answer with the calls alone, in exactly this format:
+<tool_call>[{"name": "TOOL", "arguments": {"NAME": "VALUE"}}]</tool_call>\
+{% endif %}{% if message.tool_calls %}<tool_call>[{% for call in message.tool_calls %}\
+{"name": "{{ call.function.name }}", "arguments": {{ call.function.arguments | tojson }}}\
+{{ "" if loop.last else ", " }}{% endfor %}]</tool_call>{% endif %}<|im_end|>
 {% endfor %}{% if add_generation_prompt %}<|im_start|>assistant
 {% endif %}"""
 
