@@ -1,7 +1,5 @@
 """The one door into the log."""
 
-import json
-from collections.abc import Mapping
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -17,11 +15,12 @@ __all__ = ["prune_log", "record"]
 
 def record(event: "Event") -> None:
     """Put an event in the log before its action takes effect. Raises `no_space` if it can't."""
-    logger, names = _logger()
-    name = names.get(type(event))
+    from obsigen.core.audit.events import EVENT_NAMES
+
+    name = EVENT_NAMES.get(type(event))
     if name is None:
         raise TypeError(f"{type(event).__name__} is not an event, so it cannot be logged")
-    logger.info(name, **vars(event))
+    _logger().info(name, **vars(event))
 
 
 class _Chain:
@@ -34,17 +33,19 @@ class _Chain:
 
 
 @cache
-def _logger() -> tuple["BoundLogger", Mapping[type, str]]:
-    """With the name of each kind of event."""
+def _logger() -> "BoundLogger":
     # Built apart from structlog's global configuration, which any library could change.
     from structlog import BoundLogger
+    from structlog.processors import JSONRenderer
 
-    from obsigen.core.audit.events import EVENT_NAMES
-
-    to_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=True).encode
-
-    def render(_logger: object, _level: str, fields: Mapping[str, object]) -> str:
-        given = {key: value for key, value in fields.items() if value is not None}
-        return to_json({"event": fields["event"], **given})
-
-    return BoundLogger(_Chain(), processors=[render], context={}), EVENT_NAMES
+    return BoundLogger(
+        _Chain(),
+        processors=[
+            lambda _logger, _level, fields: (
+                {"event": fields["event"]}
+                | {key: value for key, value in fields.items() if value is not None}
+            ),
+            JSONRenderer(separators=(",", ":"), ensure_ascii=True),
+        ],
+        context={},
+    )

@@ -1,7 +1,6 @@
 """Tells documents, images and other binary files apart by their first bytes."""
 
 import re
-from functools import cache
 
 _ZIP = b"PK\x03\x04"
 COMPOUND_FILE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"  # Office 97-2003, and any Office file with a password
@@ -45,18 +44,12 @@ def has_document_name(name: str) -> bool:
 
 def image_type(head: bytes) -> str | None:
     """The media type, for the kinds of image that models can see."""
-    return _first_match(tuple(_IMAGES.items()), head)
+    return _first_match(_IMAGES, head)
 
 
 def binary_kind(head: bytes) -> str | None:
-    return "an image" if image_type(head) else _first_match(tuple(_BINARIES.items()), head)
+    return "an image" if image_type(head) else _first_match(_BINARIES, head)
 
 
-def _first_match(signatures: tuple[tuple[str, bytes], ...], head: bytes) -> str | None:
-    found = _any_of(signatures).match(head)
-    return signatures[found.lastindex - 1][0] if found and found.lastindex else None
-
-
-@cache
-def _any_of(signatures: tuple[tuple[str, bytes], ...]) -> re.Pattern[bytes]:
-    return re.compile(b"|".join(b"(%b)" % start for _, start in signatures), re.DOTALL)
+def _first_match(signatures: dict[str, bytes], head: bytes) -> str | None:
+    return next((name for name, start in signatures.items() if re.match(start, head, re.DOTALL)), None)

@@ -39,11 +39,6 @@ def credential_at(absolute: str) -> Location | None:
     return _survey(_BURST_SECONDS).location_at(absolute)
 
 
-def credential_paths() -> list[tuple[Location, str]]:
-    """Every path of every location, present or not: as written, and where its links lead."""
-    return [(location, path) for path, location in _survey().paths.items()]
-
-
 def credential_names_in(directory: str) -> Set[str] | None:
     """For a walk: the case-folded names that are credential locations here. None if it lies in one."""
     survey = _survey(_WALK_SECONDS)

@@ -3,7 +3,7 @@
 import errno
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
@@ -25,17 +25,22 @@ def is_within(path: str, directory: str) -> bool:
     return path == directory or path.startswith(directory.rstrip("/") + "/")
 
 
-def open_real_directory(names: Iterable[str]) -> int:
-    """Open a directory from `/`, name by name. A link on the way is an error and is never followed."""
-    *passages, last = names
-    descriptor = os.open("/", _PASSAGE)
+def open_passage(directory: str, prepare: Callable[[str, int, str], None] | None = None) -> int:
+    """Open a directory from `/`, name by name. A link on the way is an error and is never followed.
+
+    `prepare` gets each step before it is opened: its path, the directory that holds it, and its name.
+    """
+    descriptor, reached = os.open("/", _PASSAGE), ""
     try:
-        for name in passages:
+        for name in directory.split("/")[1:]:
+            if prepare:
+                prepare(reached := f"{reached}/{name}", descriptor, name)
             descriptor, previous = os.open(name, _PASSAGE, dir_fd=descriptor), descriptor
             os.close(previous)
-        return os.open(last, _DIRECTORY, dir_fd=descriptor)
-    finally:
+    except BaseException:
         os.close(descriptor)
+        raise
+    return descriptor
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +82,12 @@ class SharedPath:
     @contextmanager
     def open_directory(self) -> Iterator[int]:
         # From `/`, since a share inside another share can itself be swapped for a link.
-        descriptor = open_real_directory(self.absolute.split("/")[1:])
+        above, _, name = self.absolute.rpartition("/")
+        holder = open_passage(above)
+        try:
+            descriptor = os.open(name, _DIRECTORY, dir_fd=holder)
+        finally:
+            os.close(holder)
         try:
             yield descriptor
         finally:

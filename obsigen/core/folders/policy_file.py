@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, StrictBool, StringConstraints, ValidationError
+from pydantic import AfterValidator, StrictBool, StringConstraints, ValidationError
 
 from obsigen.core.errors import Refusal
 from obsigen.core.folders.globs import compile_globs
@@ -52,15 +52,14 @@ def _web_address(url: str) -> str:
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _Place = Annotated[_Text, AfterValidator(_full_path)]
 _Pattern = Annotated[_Text, AfterValidator(_pattern)]
-_ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 
 class PolicyRules(Stored):
     """Each default sets no limit. An unknown key is an error, since it may be a mistyped limit."""
 
     tenant: Annotated[_Text, AfterValidator(_web_address)] | None = None
-    network: Annotated[Network, _ANY_CASE] = Network.ON
-    ask: Annotated[Asking, _ANY_CASE] = Asking.OUTSIDE
+    network: Network = Network.ON
+    ask: Asking = Asking.OUTSIDE
     allow: tuple[_Text, ...] | None = None
     outside_fence: StrictBool = True
     share_under: tuple[_Place, ...] | None = None

@@ -3,15 +3,14 @@
 import errno
 import os
 import stat
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import Self
 
-from obsigen.core.folders.paths import is_within
+from obsigen.core.folders.paths import is_within, open_passage
 from obsigen.core.undo.attributes import read_attributes
 from obsigen.core.undo.state import ABSENT, Attributes, State, state_of
 
-_PASSAGE = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW | getattr(os, "O_PATH", 0)
 _READING = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
 
@@ -55,11 +54,11 @@ class Tree:
 
     def _descend(self, directory: str) -> int:
         with suppress(PermissionError):
-            descriptor = _open_passage(directory)
+            descriptor = open_passage(directory)
             if not self._roots or os.access(".", os.X_OK, dir_fd=descriptor):
                 return descriptor
             os.close(descriptor)
-        return _open_passage(directory, self._unlock_passage)
+        return open_passage(directory, self._unlock_passage)
 
     def _unlock_passage(self, path: str, holder: int, name: str) -> None:
         if self._may_unlock(path) and not os.access(name, os.R_OK | os.X_OK, dir_fd=holder):
@@ -173,20 +172,6 @@ class Tree:
                     if entry.is_dir(follow_symlinks=False):
                         waiting.append(found[-1][0])
             yield from found
-
-
-def _open_passage(directory: str, prepare: Callable[[str, int, str], None] | None = None) -> int:
-    descriptor, reached = os.open("/", _PASSAGE), ""
-    try:
-        for name in directory.split("/")[1:]:
-            if prepare:
-                prepare(reached := f"{reached}/{name}", descriptor, name)
-            descriptor, previous = os.open(name, _PASSAGE, dir_fd=descriptor), descriptor
-            os.close(previous)
-    except BaseException:
-        os.close(descriptor)
-        raise
-    return descriptor
 
 
 def _change_mode(holder: int, name: str, mode: int) -> None:

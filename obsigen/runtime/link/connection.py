@@ -20,7 +20,7 @@ from obsigen.runtime.link.failures import cause_of, quoted
 from obsigen.runtime.link.heartbeat import Heartbeat, Moment, Verdict
 from obsigen.runtime.link.outbox import Outbox
 from obsigen.runtime.protocol.limits import MAX_MESSAGE_BYTES
-from obsigen.runtime.protocol.messages import error_message, too_large
+from obsigen.runtime.protocol.messages import edges_of, error_message, too_large
 
 # Long messages go in fragments, so that a pong need not wait behind one on a slow network.
 FRAGMENT_BYTES = 256 * 1024
@@ -134,7 +134,7 @@ class Connection:
                 continue
             message, self._incoming = self._incoming, bytearray()
             if len(message) > MAX_MESSAGE_BYTES:
-                error = too_large(bytes(message[:256] + message[-256:]))
+                error = too_large(edges_of(message))
                 self.outbox.put(error_message(error.request_id, error))
                 continue
             try:

@@ -60,10 +60,10 @@ class CallParams(_Strict):
 def read_message(data: bytes) -> Message | None:
     """None for a response: the device asks nothing, so it has none to match."""
     if len(data) > MAX_MESSAGE_BYTES:
-        raise too_large(data[:256] + data[-256:])
+        raise too_large(edges_of(data))
     if _has_too_many_values(data):
         reason = f"A message holds at most {MAX_VALUES:,} values. Send the work in several calls."
-        raise RpcError(INVALID_REQUEST, reason, {"code": Code.TOO_LARGE}, _id_in(data[:256] + data[-256:]))
+        raise RpcError(INVALID_REQUEST, reason, {"code": Code.TOO_LARGE}, _id_in(edges_of(data)))
     try:
         document = from_json(data, allow_inf_nan=False, cache_strings="keys")
     except ValueError as error:
@@ -71,9 +71,7 @@ def read_message(data: bytes) -> Message | None:
             reason = f"The message is nested more than {MAX_NESTING} deep. Send a flatter one."
             raise RpcError(INVALID_REQUEST, reason, {"code": Code.TOO_LARGE}, _id_in(data[:256])) from None
         # Half a surrogate pair is what many clients make of text cut short; they wait for an answer.
-        request_id = (
-            _id_in(data[:256] + data[-256:]) if re.search("surrogate|hex escape", str(error)) else None
-        )
+        request_id = _id_in(edges_of(data)) if re.search("surrogate|hex escape", str(error)) else None
         raise RpcError(PARSE_ERROR, f"That is not valid JSON: {error}.", None, request_id) from None
     if not isinstance(document, dict):
         raise RpcError(INVALID_REQUEST, "Send one JSON-RPC object a message; batches are not part of MCP.")
@@ -101,8 +99,12 @@ def _has_too_many_values(data: bytes) -> bool:
     return len(pieces) > most_quotes or count(b"".join(pieces[::2])) > MAX_VALUES
 
 
+def edges_of(message: bytes | bytearray) -> bytes:
+    """Its first and last bytes, where its id stands."""
+    return bytes(message[:256] + message[-256:])
+
+
 def too_large(edges: bytes) -> RpcError:
-    """`edges` are the message's first and last bytes, where its id stands."""
     reason = (
         f"A message has at most {size_text(MAX_MESSAGE_BYTES)}. Write a large file in parts, with append."
     )

@@ -68,9 +68,13 @@ class Call:
         """What the file tools remember of the files that this turn read or wrote, by `absolute` path."""
         return self.turn.seen
 
+    def resolve(self, text: str, *, follow: bool = True) -> SharedPath:
+        self.subject = text[:MAX_PATH_LENGTH]  # so that a path outside the shares stands in the log too
+        return resolve(text, self.shares, follow=follow)
+
     def admit(self, text: str, action: Action, *, follow: bool = True) -> SharedPath:
         """Resolve a path from the request, and hold it against the rules. May wait for a dialog."""
-        path = self._resolve(text, follow=follow)
+        path = self.resolve(text, follow=follow)
         self.admit_resolved(path, action)
         return path
 
@@ -81,7 +85,7 @@ class Call:
 
     def admit_move(self, source: str, destination: str) -> tuple[SharedPath, SharedPath]:
         """A link is moved, not what it leads to."""
-        old, new = (self._resolve(text, follow=False) for text in (source, destination))
+        old, new = (self.resolve(text, follow=False) for text in (source, destination))
         self.subject = old.shown
         questions = {ask.reason: (path, ask) for path in (new, old) if (ask := self.judge(path, "move"))}
         for path, ask in questions.values():
@@ -164,10 +168,6 @@ class Call:
     def require_consent(self, question: Question, reason: str) -> None:
         if (answer := self.ask(question, reason)) is not Answer.RUN:
             raise refusal_for(answer)
-
-    def _resolve(self, text: str, *, follow: bool) -> SharedPath:
-        self.subject = text[:MAX_PATH_LENGTH]  # so that a path outside the shares stands in the log too
-        return resolve(text, self.shares, follow=follow)
 
     def _ask_to_write(self, path: SharedPath, ask: Ask, action: Action) -> None:
         self.require_consent(write_question(path, ask, verb=_VERBS[action], label=self.label), ask.reason)

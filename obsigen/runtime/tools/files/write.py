@@ -10,7 +10,6 @@ from obsigen.core.files.limits import EDITED_BYTES
 from obsigen.core.files.opening import OpenFile, open_file, status_of, version_of
 from obsigen.core.files.saving import taking_turns
 from obsigen.core.folders.paths import SharedPath
-from obsigen.core.folders.resolver import MAX_PATH_LENGTH, resolve
 from obsigen.runtime.tools.call import Call
 from obsigen.runtime.tools.files.fields import Content, IsBase64, PathText, payload, require_name
 from obsigen.runtime.tools.files.saved import Save, SavedResult, changed_outside
@@ -60,8 +59,7 @@ def write_file(call: Call, arguments: WriteArguments) -> SavedResult:
 
 def _admit(call: Call, text: str) -> SharedPath:
     """Consent covers the file as it was when asked: what the user saves meanwhile is an outside change."""
-    call.subject = text[:MAX_PATH_LENGTH]
-    path = resolve(text, call.shares)
+    path = call.resolve(text)
     call.subject = path.shown
     asks = call.judge(path, "write") is not None
     before = _version(path) if asks else None
