@@ -3,7 +3,8 @@
 from typing import Any
 
 from obsigen.core.road.call import Scope, Tool
-from obsigen.tools import commands, documents, review, turn
+from obsigen.tools import commands, review, turn
+from obsigen.tools.documents import create, query, view, workbook
 from obsigen.tools.files import arrange, listing, read, write
 
 _ALL: tuple[Tool[Any], ...] = (
@@ -19,10 +20,10 @@ _ALL: tuple[Tool[Any], ...] = (
     listing.find_files,
     listing.search_text,
     write.save_result,
-    documents.query_table,
-    documents.view_file,
-    documents.edit_workbook,
-    documents.create_document,
+    query.query_table,
+    view.view_file,
+    workbook.edit_workbook,
+    create.create_document,
     commands.run_command,
     commands.job_output,
     commands.job_input,

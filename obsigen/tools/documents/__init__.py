@@ -1,0 +1,1 @@
+"""The tools that query, show, change and make office files."""
