@@ -26,12 +26,12 @@ from obsigen.content.documents.calculation.dependents import Dependents, reading
 from obsigen.content.documents.calculation.recalculation import formulas_of
 from obsigen.content.documents.calculation.second_opinion import values_of, without_values
 from obsigen.content.documents.calculation.values import agree, differ_by_noise
-from obsigen.content.documents.editing.workbook import edit_cells
 from obsigen.content.documents.formats.formulas import Formula
 from obsigen.content.documents.formats.names import Names
 from obsigen.content.documents.formats.package import Package
 from obsigen.content.documents.formats.sheets import Place, cell_name
 from obsigen.content.documents.formats.xlsx import Error, StoredCell, Value, Workbook
+from obsigen.content.documents.restructuring.steps import edit_workbook
 
 _BATCH = 100
 _UNREPEATABLE = ("NOW", "RAND", "RANDBETWEEN", "RANDARRAY")
@@ -159,8 +159,8 @@ def _changed_input(data: bytes, chance: random.Random) -> jobs.EditCells | None:
 
 
 def _case(path: Path, data: bytes, job: jobs.EditCells, *, alone: bool) -> Case:
-    written, edited = edit_cells(job, data, use_libreoffice=False)
-    helped = edit_cells(job, data)[1] if written.notes and not alone else edited
+    written, edited = edit_workbook(job, data, use_libreoffice=False)
+    helped = edit_workbook(job, data)[1] if written.notes and not alone else edited
     return Case(path, job.edits[0], formulas_of(Workbook(Package(data))), edited, helped)
 
 

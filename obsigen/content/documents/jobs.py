@@ -141,19 +141,6 @@ class Print:
 
 
 @dataclass(frozen=True, slots=True)
-class CellEdit:
-    sheet: str | None
-    cell: str
-    value: Scalar = None
-    formula: str | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class EditCells:
-    edits: list[CellEdit]
-
-
-@dataclass(frozen=True, slots=True)
 class TextEdit:
     old: str
     new: str
@@ -204,6 +191,53 @@ class NewSheet:
 @dataclass(frozen=True, slots=True)
 class MakeWorkbook:
     sheets: list[NewSheet]
+
+
+@dataclass(frozen=True, slots=True)
+class CellEdit:
+    sheet: str | None
+    cell: str
+    """Or a range, which the value or formula fills."""
+    value: Scalar = None
+    formula: str | None = None
+    rows: list[list[NewCell]] | None = None
+    """A block that starts at the cell."""
+
+
+@dataclass(frozen=True, slots=True)
+class SortKey:
+    column: str
+    descending: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """A change to a workbook's structure. Each `op` has some of the fields."""
+
+    op: str
+    sheet: str | None = None
+    name: str = ""
+    rows: list[list[NewCell]] | None = None
+    table: str | None = None
+    at: int | str = ""
+    count: int = 1
+    by: list[SortKey] = field(default_factory=list)
+    columns: list[str] = field(default_factory=list)
+    range: str | None = None
+    number: str | None = None
+    bold: bool | None = None
+    color: str | None = None
+    fill: str | None = None
+    width: float | None = None
+    when: str | None = None
+    chart: NewChart = NewChart()
+
+
+@dataclass(frozen=True, slots=True)
+class EditCells:
+    edits: list[CellEdit]
+    steps: list[Step] = field(default_factory=list)
+    """Done in order, before the edits."""
 
 
 @dataclass(frozen=True, slots=True)

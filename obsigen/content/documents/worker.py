@@ -36,9 +36,9 @@ def perform(job: jobs.Job, data: bytes) -> tuple[jobs.Answer, bytes]:
 
             return jobs.Written(), as_pdf(job.name, data, as_handed_out=job.as_handed_out)
         case jobs.EditCells():
-            from obsigen.content.documents.editing.workbook import edit_cells
+            from obsigen.content.documents.restructuring.steps import edit_workbook
 
-            return edit_cells(job, data)
+            return edit_workbook(job, data)
         case jobs.EditText():
             from obsigen.content.documents.editing.text import edit_text
 

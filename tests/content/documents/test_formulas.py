@@ -11,11 +11,11 @@ from obsigen.content.documents.calculation.recalculation import formulas_of
 from obsigen.content.documents.calculation.second_opinion import values_of, without_values
 from obsigen.content.documents.calculation.values import agree
 from obsigen.content.documents.editing.stored_formulas import Storage, stored_formula
-from obsigen.content.documents.editing.workbook import edit_cells
 from obsigen.content.documents.formats import libreoffice as office
 from obsigen.content.documents.formats.names import Names
 from obsigen.content.documents.formats.package import Package
 from obsigen.content.documents.formats.xlsx import Error, Workbook
+from obsigen.content.documents.restructuring.steps import edit_workbook
 from tests.content.documents.making import edited, patched, perform, read, saved, table, workbook
 from tests.content.documents.random_formulas import JUDGED, Formulas, data_workbook
 from tests.support.samples import TOKEN
@@ -33,7 +33,7 @@ def alone(monkeypatch, request):
 def _computed(data, formulas):
     """Without `perform`, which would have each file validated and computed by LibreOffice."""
     edits = [jobs.CellEdit("Data", f"L{row}", formula=formula) for row, formula in enumerate(formulas, 20)]
-    return edit_cells(jobs.EditCells(edits), data)[1]
+    return edit_workbook(jobs.EditCells(edits), data)[1]
 
 
 def _gives_one_value(formula, names):
@@ -187,7 +187,7 @@ def test_text_from_a_spreadsheet_in_another_language_is_not_rewritten_in_english
         sheet.write("A1", 1.5)
         sheet.write_formula("B1", 'A1&" kg"', None, "1,5 kg")
 
-    written, after = edit_cells(jobs.EditCells([jobs.CellEdit(None, "A1", 2.5)]), workbook(fill))
+    written, after = edit_workbook(jobs.EditCells([jobs.CellEdit(None, "A1", 2.5)]), workbook(fill))
     assert ("Data", 1, 2) not in values_of(after) and "languages" in written.notes[0]
 
 
@@ -239,7 +239,7 @@ def test_the_rest_is_computed_with_libreoffice():
     assert read(data, range="D1:E1").text.endswith("-1.7321,-3.4642\n") and ("Sheet", 1, 6) not in values_of(
         data
     )
-    after = edit_cells(jobs.EditCells([jobs.CellEdit(None, "C1", 70)]), data)[1]
+    after = edit_workbook(jobs.EditCells([jobs.CellEdit(None, "C1", 70)]), data)[1]
     assert [values_of(after).get(("Sheet", 1, column)) for column in (4, 5, 6)] == [-1.7107, -3.4214, None]
 
 
@@ -289,7 +289,7 @@ def test_a_what_if_table_follows_its_model(inputs, wanted):
     data = patched(
         workbook(fill), "xl/worksheets/sheet1.xml", array, b'<f t="dataTable" ref="D6:E7" %b/>' % inputs
     )
-    found = values_of(edit_cells(jobs.EditCells([jobs.CellEdit(None, "A3", 5)]), data)[1])
+    found = values_of(edit_workbook(jobs.EditCells([jobs.CellEdit(None, "A3", 5)]), data)[1])
     assert [found.get(("Data", row, column)) for row in (6, 7) for column in (4, 5)] == wanted
     assert (found["Data", 1, 1], found["Data", 5, 3]) == (1, 8)
 
@@ -309,7 +309,7 @@ def test_another_files_cell_counts_as_the_workbook_last_saw_it():
         <sheetData sheetId="0"><row r="3"><cell r="C3"><v>6</v></cell></row></sheetData>
         </sheetDataSet></externalBook></externalLink>"""
     job = jobs.EditCells([jobs.CellEdit(None, "A1", 3)])
-    found = values_of(edit_cells(job, Package(data).rewritten({"xl/link.xml": kept}))[1])
+    found = values_of(edit_workbook(job, Package(data).rewritten({"xl/link.xml": kept}))[1])
     assert (found["Data", 1, 2], found.get(("Data", 1, 3))) == (18, None)
 
 

@@ -86,13 +86,16 @@ def _stretched(names: Names, place: Place, call: Call, down: int, across: int) -
         yield None
 
 
-def is_made_from(names: Names, sheet: str, pivot: Pivot, cells: Collection[Place]) -> bool:
-    """Whether one of the cells is in the source of the pivot table that stands on `sheet`."""
+def is_made_from(
+    names: Names, sheet: str, pivot: Pivot, cells: Collection[Place], areas: Collection[tuple[str, Area]] = ()
+) -> bool:
+    """Whether one of the cells or areas is in the source of the pivot table that stands on `sheet`."""
     return any(
-        not source or (source[0] == at[0] and source[1].holds(*at[1:]))
-        for text in pivot.sources
+        not source
+        or any(source[0] == at[0] and source[1].holds(*at[1:]) for at in cells)
+        or any(source[0] == name and source[1].overlap(area) for name, area in areas)
+        for text in (pivot.sources if cells or areas else ())
         for source in reading(names, (sheet, 1, 1), Formula(text))[0]
-        for at in cells
     )
 
 

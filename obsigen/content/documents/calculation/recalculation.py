@@ -3,7 +3,7 @@
 import itertools
 import re
 import time
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from obsigen.content.documents.calculation.dependents import Dependents, reading
@@ -25,6 +25,7 @@ _SECONDS = 15
 """For our own engine. What is left then goes to LibreOffice."""
 _ROUNDS = 10
 _CLOCK = ("TODAY", "NOW")
+_OF_POSITION = ("ROW", "COLUMN", "CELL", "SHEET", "SHEETS", "FORMULATEXT")
 _CHANCE = ("RAND", "RANDBETWEEN", "RANDARRAY")
 
 _WHY_NO_VALUE = {
@@ -65,13 +66,15 @@ def recalculate(
     edits: Mapping[Place, StoredCell],
     touched: Iterable[Place] = (),
     *,
+    moved: Sequence[tuple[str, Area]] = (),
     use_libreoffice: bool = True,
 ) -> Outcome:
     """`after` is `before` with the `edits`, and has these `formulas`. Those with no value are computed too.
 
-    So are those that read a `touched` cell, which has kept its value but not its meaning.
+    So are those that read a `touched` cell, which has kept its value but not its meaning, and those that
+    read an area in which cells have `moved` since `before` was computed.
     """
-    run = _Run(before, after, formulas, edits, touched)
+    run = _Run(before, after, formulas, edits, touched, moved)
     if not run.due:
         return Outcome()
     # A new formula could hand a secret out in pieces that no redaction knows.
@@ -125,6 +128,7 @@ class _Run:
         formulas: dict[Place, StoredCell],
         edits: Mapping[Place, StoredCell],
         touched: Iterable[Place],
+        moved: Sequence[tuple[str, Area]],
     ) -> None:
         self._before, self._formulas, self._edits, self._names = before, formulas, edits, Names(after)
         self._grid = Grid(Workbook(before.package, plain=True), formulas)
@@ -136,9 +140,12 @@ class _Run:
             for pivot in pivots(after, sheet)
             if pivot.is_stale
         ]
+        self._outdated = {place for source in moved for place in self._dependents.reading_from(*source)}
+        """Their stored values are from before cells moved, so the engine can't be tried on them."""
+        self._outdated.update(*(self._dependents.callers[name] for name in _OF_POSITION if moved))
         self.due = self._first_due(touched)
         """The formulas whose stored value can't stay."""
-        self._suspect = set(formulas) if edits and before.values_may_be_old else set()
+        self._suspect = set(formulas) if (edits or moved) and before.values_may_be_old else set()
         """These are computed where a due one reads them, but keep their stored value if that fails."""
         self.opinion: SecondOpinion | None = None
         self._barred: dict[Place, Doubt] = {}
@@ -153,6 +160,7 @@ class _Run:
 
     def _first_due(self, touched: Iterable[Place]) -> set[Place]:
         roots = {place for place, cell in self._formulas.items() if cell.value is None}
+        roots |= self._outdated
         if self._edits:  # a spreadsheet reads the clock anew at every edit
             roots.update(*(self._dependents.callers[name] for name in _CLOCK))
         changed = [spot for place in roots for spot in places(place[0], self._formulas[place].area)]
@@ -214,7 +222,9 @@ class _Run:
             return
         if type(found) is str and type(stored) is str and _differ_by_language(found, stored, cell):
             self._barred[place] = Doubt.DISPUTED
-        elif not (self._before.values_may_be_old or differ_by_noise(found, stored)):
+        elif not (
+            self._before.values_may_be_old or place in self._outdated or differ_by_noise(found, stored)
+        ):
             self._unconfirmed.add(place)
 
     def _compute_once(self) -> None:

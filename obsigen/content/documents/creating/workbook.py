@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,15 +10,15 @@ import xlsxwriter
 from xlsxwriter.exceptions import XlsxInputError
 
 from obsigen.content.documents.calculation.recalculation import outcome_notes, recalculate, refuse_blocked
-from obsigen.content.documents.editing.date_formats import date_formats
-from obsigen.content.documents.editing.stored_formulas import StoredFormula, stored_formula
-from obsigen.content.documents.editing.workbook import (
+from obsigen.content.documents.editing.cells import (
     formula_cell,
     iso_moment,
     looks_computable,
     time_in_days,
     with_spill_record,
 )
+from obsigen.content.documents.editing.date_formats import date_formats
+from obsigen.content.documents.editing.stored_formulas import StoredFormula, stored_formula
 from obsigen.content.documents.formats.cell_formats import cell_text, is_date_format, stored_format
 from obsigen.content.documents.formats.names import Names
 from obsigen.content.documents.formats.package import Package
@@ -32,6 +32,7 @@ from obsigen.content.documents.formats.sheets import (
     area_of,
     place_name,
     place_names,
+    sheet_name_fault,
 )
 from obsigen.content.documents.formats.xlsx import Error, StoredCell, Value, Workbook
 from obsigen.content.documents.jobs import Fault, MakeWorkbook, NewCell, NewChart, NewSheet, Written, listed
@@ -39,7 +40,6 @@ from obsigen.content.documents.jobs import Fault, MakeWorkbook, NewCell, NewChar
 _Values = Mapping[Place, Value]
 _HEADER = {"bold": True, "bg_color": "#DDE5F0", "bottom": 1}
 _NARROWEST, _WIDEST = 9, 60
-_NOT_A_SHEET_NAME = re.compile("(?i)^history$|^\\s*$|[\0-\x1f\ud800-\udfff\ufffe\uffff]")
 _TOTAL = re.compile(r"(?i)(?:grand )?total:?|sum")
 
 
@@ -121,11 +121,8 @@ def _build(
     book.calc_on_load = not complete
     book.calc_id = CALCULATION_ID
     for sheet in sheets:
-        if _NOT_A_SHEET_NAME.search(sheet.name) or len(sheet.name.encode("utf-16-le")) > 62:
-            raise Fault(
-                f"was not written: Excel does not take {sheet.name!r} as a sheet's name. "
-                "Give it another, of at most 31 characters."
-            )
+        if fault := sheet_name_fault(sheet.name):
+            raise Fault(f"was not written: {fault}.")
         try:
             page = book.add_worksheet(sheet.name)
         except XlsxInputError as error:
@@ -135,7 +132,7 @@ def _build(
     return file.getvalue()
 
 
-def _checked_format(typed: str, name: str) -> str:
+def checked_format(typed: str, name: str) -> str:
     try:
         return stored_format(typed)
     except ValueError as error:
@@ -143,6 +140,36 @@ def _checked_format(typed: str, name: str) -> str:
             f"was not written: the format {typed[:80]!r} for {name} is not valid ({error}). "
             "Write one such as #,##0.00, 0.0% or yyyy-mm-dd."
         ) from None
+
+
+def new_chart(
+    book: Any, wanted: NewChart, sheet: str, area: Area, titles: Mapping[int, str], figured: Sequence[int]
+) -> Any:
+    """`area` has the header row and the labels. `titles` head its other columns, some of them `figured`."""
+    named = (
+        column
+        for name in wanted.series or ()
+        for column, title in titles.items()
+        if title.casefold() == name.casefold()
+    )
+    plotted = list(named if wanted.series else figured)
+    if not plotted or len(plotted) < len(wanted.series or ()) or area.bottom <= area.top:
+        raise Fault(
+            f"was not written: the chart on {sheet} needs a header row, labels in the first column "
+            f"and numbers in another. The other headers are: {listed(titles.values()) or 'none'}."
+        )
+    chart = book.add_chart({"type": wanted.type})
+    is_round = wanted.type in ("pie", "doughnut")
+    for column in plotted:
+        labels, figures = ([sheet, area.top, at - 1, area.bottom - 1, at - 1] for at in (area.left, column))
+        series = {"name": [sheet, area.top - 1, column - 1], "categories": labels, "values": figures}
+        chart.add_series(series | ({"data_labels": {"percentage": True}} if is_round else {}))
+    # A zero-width space, since xlsxwriter takes a title such as "Sales!A1" for a formula.
+    if wanted.title:
+        chart.set_title({"name": wanted.title + ("\u200b" if "!" in wanted.title else "")})
+    chart.set_legend({"position": "bottom", "none": len(plotted) == 1 and not is_round})
+    chart.set_size({"width": 640, "height": 360})
+    return chart
 
 
 class _Writer:
@@ -189,7 +216,7 @@ class _Writer:
         place, at = (self._sheet.name, row, column), (row - 1, column - 1)
         is_header = self._has_header and row == self._header
         typed = (cell.format or "General") if is_header else _given_format(self._sheet, column, cell)
-        number_format = _checked_format(self._dates.get(place, typed), name := place_name(place))
+        number_format = checked_format(self._dates.get(place, typed), name := place_name(place))
         value, moment = self._values.get(place, cell.value), None
         if isinstance(value, str) and place not in self._values:
             moment = iso_moment(value) if number_format != "@" else None
@@ -219,36 +246,12 @@ class _Writer:
         return self._styles[key]
 
     def _chart(self, wanted: NewChart) -> Any:
-        name, area = self._sheet.name, self._plotted_area(wanted)
+        area = self._plotted_area(wanted)
         columns = range(area.left + 1, area.right + 1)
         titles = {column: str(self._cell(area.top, column).value) for column in columns}
-        if wanted.series:
-            plotted = [column for title in wanted.series for column in columns if titles[column] == title]
-        else:
-            plotted = [
-                column
-                for column in columns
-                if any(self._is_number(row, column) for row in range(area.top + 1, area.bottom + 1))
-            ]
-        if not plotted or len(plotted) < len(wanted.series or ()) or area.bottom <= area.top:
-            raise Fault(
-                f"was not written: the chart on {name} needs a header row, labels in the first column "
-                f"and numbers in another. The other headers are: {listed(titles.values()) or 'none'}."
-            )
-        chart = self._book.add_chart({"type": wanted.type})
-        is_round = wanted.type in ("pie", "doughnut")
-        for column in plotted:
-            labels, figures = (
-                [name, area.top, at - 1, area.bottom - 1, at - 1] for at in (area.left, column)
-            )
-            series = {"name": [name, area.top - 1, column - 1], "categories": labels, "values": figures}
-            chart.add_series(series | ({"data_labels": {"percentage": True}} if is_round else {}))
-        # A zero-width space, since xlsxwriter takes a title such as "Sales!A1" for a formula.
-        if wanted.title:
-            chart.set_title({"name": wanted.title + ("\u200b" if "!" in wanted.title else "")})
-        chart.set_legend({"position": "bottom", "none": len(plotted) == 1 and not is_round})
-        chart.set_size({"width": 640, "height": 360})
-        return chart
+        rows = range(area.top + 1, area.bottom + 1)
+        figured = [column for column in columns if any(self._is_number(row, column) for row in rows)]
+        return new_chart(self._book, wanted, self._sheet.name, area, titles, figured)
 
     def _plotted_area(self, wanted: NewChart) -> Area:
         rows = len(self._rows)

@@ -18,7 +18,6 @@ _OF_FUNCTION = {
 }
 # The numbers of Excel's own formats, which follow the reader's language.
 _BUILT_IN = {_DAY: "14", _MOMENT: "22"}
-_COLUMN_SPAN = re.compile(rb'<(?:\w+:)?col\b(?=[^>]*\bmin="(\d+)")(?=[^>]*\bmax="(\d+)")')
 
 
 def date_formats(
@@ -54,17 +53,13 @@ def date_styles(
     found = date_formats(book, unformatted, values)
     if not found:
         return book, {}
-    parts = Parts(book.package.data)
+    parts = Parts(book.package)
     listing = parts.parse(parts.related(book.part, "styles")[0]).find("{*}cellXfs")
     numbers = {style.number_format: listing[at].get("numFmtId", "0") for at, style in book.styles.items()}
     added = dict[tuple[int, str], int]()
     for style, number_format in dict.fromkeys((cells[place].style, code) for place, code in found.items()):
         added[style, number_format] = append_counted(listing, look := copy.deepcopy(listing[style]))
         look.attrib.update({"numFmtId": (_BUILT_IN | numbers)[number_format], "applyNumberFormat": "1"})
-    for sheet in book.sheets:
-        columns = {place[2]: code for place, code in found.items() if place[0] == sheet.name}
-        for column, code in columns.items():
-            parts.write(sheet.part, _widened(parts.read(sheet.part), column, max(len(code), len(_DAY)) + 2))
     return book.with_parts(parts.changes()), {at: added[cells[at].style, code] for at, code in found.items()}
 
 
@@ -117,19 +112,3 @@ def _dates_read(book: Workbook, trees: Mapping[Place, Node], names: Names) -> di
         for cell in cells
         if _shows_day(style := book.style(cell.style))
     }
-
-
-def _widened(xml: bytes, column: int, width: int) -> bytes:
-    """A date shows as ### in a column of the usual width. A column that has a width of its own keeps it."""
-    cells = re.search(rb"<(\w+:|)sheetData\b", xml)
-    if not cells:
-        return xml
-    prefix, head = cells[1], xml[: cells.start()]
-    spans = list(_COLUMN_SPAN.finditer(head))
-    if any(int(span[1]) <= column <= int(span[2]) for span in spans):
-        return xml
-    entry = b'<%bcol min="%d" max="%d" width="%d" customWidth="1"/>' % (prefix, column, column, width)
-    at = next((span.start() for span in spans if int(span[1]) > column), head.rfind(b"</%bcols>" % prefix))
-    if at < 0:
-        at, entry = len(head), b"<%bcols>%b</%bcols>" % (prefix, entry, prefix)
-    return xml[:at] + entry + xml[at:]

@@ -1,5 +1,6 @@
 """Zipped XML documents: their parts, and how the parts refer to each other."""
 
+import copy
 import io
 import posixpath
 import shutil
@@ -31,7 +32,9 @@ class Link(NamedTuple):
 
 class Package:
     def __init__(self, data: bytes) -> None:
-        self.data = data
+        self._data = data
+        self._overlay: dict[str, tuple[str, bytes | None]] = {}
+        """The name and content of each part that `with_parts` has changed."""
         self._zip = zipfile.ZipFile(io.BytesIO(data))
         members = self._zip.infolist()
         if sum(member.file_size for member in members) > _UNPACKED_BYTES:
@@ -41,12 +44,18 @@ class Package:
         self._members = {_key(member.filename): member for member in members}
 
     def __contains__(self, name: str) -> bool:
+        if changed := self._overlay.get(_key(name)):
+            return changed[1] is not None
         return _key(name) in self._members
 
     def open(self, name: str) -> IO[bytes]:
+        if changed := self._overlay.get(_key(name)):
+            return io.BytesIO(changed[1] or b"")
         return self._zip.open(self._members[_key(name)])
 
     def read(self, name: str) -> bytes:
+        if changed := self._overlay.get(_key(name)):
+            return changed[1] or b""
         return self._zip.read(self._members[_key(name)])
 
     def parse(self, name: str) -> Element:
@@ -78,21 +87,32 @@ class Package:
             link.target for link in links if link.kind in kinds and not link.external and link.target in self
         ]
 
+    def with_parts(self, changed: Mapping[str, bytes | None]) -> "Package":
+        """With these parts replaced or added, or left out where None. Nothing is zipped yet."""
+        package = copy.copy(self)
+        package._overlay = self._overlay | {_key(name): (name, part) for name, part in changed.items()}
+        return package
+
     def rewritten(self, changed: Mapping[str, bytes | None]) -> bytes:
-        """With these parts replaced or added, or left out where None. The others keep their bytes."""
-        replacements, output = {_key(name): part for name, part in changed.items()}, io.BytesIO()
-        with zipfile.ZipFile(output, "w") as copy:
+        return self.with_parts(changed).data
+
+    @property
+    def data(self) -> bytes:
+        """The whole file. The parts that were not changed keep their bytes."""
+        if not self._overlay:
+            return self._data
+        with zipfile.ZipFile(output := io.BytesIO(), "w") as zipped:
             for key, member in self._members.items():
                 entry = zipfile.ZipInfo(member.filename, member.date_time)
                 entry.compress_type, entry.external_attr = member.compress_type, member.external_attr
-                if key not in replacements:
-                    with self._zip.open(member) as source, copy.open(entry, "w") as target:
+                if key not in self._overlay:
+                    with self._zip.open(member) as source, zipped.open(entry, "w") as target:
                         shutil.copyfileobj(source, target)
-                elif (part := replacements[key]) is not None:
-                    copy.writestr(entry, part)
-            for name, part in changed.items():
-                if part is not None and _key(name) not in self._members:
-                    copy.writestr(zipfile.ZipInfo(name), part, zipfile.ZIP_DEFLATED)
+                elif (part := self._overlay[key][1]) is not None:
+                    zipped.writestr(entry, part)
+            for key, (name, part) in self._overlay.items():
+                if part is not None and key not in self._members:
+                    zipped.writestr(zipfile.ZipInfo(name), part, zipfile.ZIP_DEFLATED)
         return output.getvalue()
 
     def signature_notes(self) -> list[str]:

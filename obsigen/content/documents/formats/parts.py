@@ -12,17 +12,15 @@ from obsigen.content.documents.formats.package import Package, links_part, tag_o
 Node = Any  # lxml's elements, which know their parents and keep their prefixes
 
 _TYPES = "[Content_Types].xml"
-
 _LINKS = "http://schemas.openxmlformats.org/package/2006/relationships"
-
 _RELATED = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
-
 _RELATED_STRICT = "http://purl.oclc.org/ooxml/officeDocument/relationships"
 
 
 class Parts(Package):
-    def __init__(self, data: bytes) -> None:
-        super().__init__(data)
+    def __init__(self, file: bytes | Package) -> None:
+        super().__init__(file if isinstance(file, bytes) else file._data)
+        self._overlay = {} if isinstance(file, bytes) else file._overlay
         self._trees: dict[str, tuple[Node, int]] = {}
         """Each root, and a hash of it as it was."""
         self._written: dict[str, bytes | None] = {}
@@ -39,9 +37,8 @@ class Parts(Package):
     def parse(self, name: str, *, lenient: bool = False) -> Node:
         """The same tree each time, so changes to it are saved."""
         if name not in self._trees:
-            parser = etree.XMLParser(resolve_entities=False, remove_comments=True, recover=lenient)
-            root = etree.fromstring(self.read(name), parser)
-            self._trees[name] = root, hash(_serialised(root))
+            root = parsed(self.read(name), lenient=lenient)
+            self._trees[name] = root, hash(serialised(root))
         return self._trees[name][0]
 
     def write(self, name: str, content: bytes, media_type: str | None = None) -> None:
@@ -103,7 +100,7 @@ class Parts(Package):
                 detach(entry)
 
     def changes(self) -> dict[str, bytes | None]:
-        trees = ((name, _serialised(root), before) for name, (root, before) in self._trees.items())
+        trees = ((name, serialised(root), before) for name, (root, before) in self._trees.items())
         return self._written | {name: xml for name, xml, before in trees if hash(xml) != before}
 
     def saved(self) -> bytes:
@@ -140,5 +137,10 @@ def detach(node: Node) -> None:
     node.getparent().remove(node)
 
 
-def _serialised(root: Node) -> bytes:
+def parsed(xml: bytes, *, lenient: bool = False) -> Node:
+    parser = etree.XMLParser(resolve_entities=False, remove_comments=True, recover=lenient)
+    return etree.fromstring(xml, parser)
+
+
+def serialised(root: Node) -> bytes:
     return bytes(etree.tostring(root.getroottree(), encoding="UTF-8", xml_declaration=True, standalone=True))

@@ -7,13 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from xml.sax.saxutils import escape
 
-from obsigen.content.documents.formats.sheets import Area, Place, area_of, cell_name, position_of
+from obsigen.content.documents.formats.sheet_rows import FORMULA, SheetData, cells_in, row_xml, without
+from obsigen.content.documents.formats.sheets import Area, Place, area_of, cell_name
 from obsigen.content.documents.formats.xlsx import Error, StoredCell, Value, Workbook
-from obsigen.content.documents.jobs import Fault
 
-_ELEMENT = rb"<(?:\w+:)?%b\b([^>]*?)(?:/>|>(.*?)</(?:\w+:)?%b>)"
-_ROW, _CELL, _FORMULA = (re.compile(_ELEMENT % (tag, tag), re.DOTALL) for tag in (b"row", b"c", b"f"))
-_NAME = re.compile(rb"""\sr=["'](\w+)["']""")
 # In the order of the schema, the last elements that come before `calcPr`.
 _BEFORE_CALCULATION = (b"definedNames", b"externalReferences", b"functionGroups", b"sheets")
 CALCULATION_ID = 125725
@@ -66,19 +63,12 @@ def with_real_zeros(main_part: bytes) -> bytes:
 
 
 def _with_changes(xml: bytes, changes: _Changes) -> bytes:
-    if not (opening := re.search(rb"<(\w+:)?sheetData\b[^>]*?(/?)>", xml)):
-        raise Fault(
-            "has a sheet that is stored in an unusual way. Ask the user to open the file and save it again."
-        )
-    prefix, source, output = opening[1] or b"", memoryview(xml), io.BytesIO()
-    closing = b"</%bsheetData>" % prefix
-    end = opening.end() if opening[2] else xml.rindex(closing)
-    output.write(_with_extent(xml[: opening.start()], changes) + b"<%bsheetData>" % prefix)
-    waiting, copied, number = sorted(changes, reverse=True), opening.end(), 0
-    for row in _ROW.finditer(xml, copied, end):
+    data, source, output = SheetData.of(xml), memoryview(xml), io.BytesIO()
+    output.write(_with_extent(data.head, changes))
+    prefix, waiting, copied = data.prefix, sorted(changes, reverse=True), data.start
+    for number, row in data.rows():
         if not waiting:
             break
-        number = int(name[1]) if (name := _NAME.search(row[1])) else number + 1
         if number < waiting[-1]:
             continue
         output.write(source[copied : row.start()])
@@ -88,9 +78,9 @@ def _with_changes(xml: bytes, changes: _Changes) -> bytes:
         if waiting and waiting[-1] == number:
             output.write(_row(prefix, number, row[1], row[2] or b"", changes[waiting.pop()]))
             copied = row.end()
-    output.write(source[copied:end])
+    output.write(source[copied : data.end])
     output.writelines(_row(prefix, number, b"", b"", changes[number]) for number in reversed(waiting))
-    output.writelines([closing if opening[2] else b"", source[end:]])
+    output.write(data.tail)
     return output.getvalue()
 
 
@@ -108,10 +98,8 @@ def _with_extent(head: bytes, changes: _Changes) -> bytes:
 def _row(
     prefix: bytes, number: int, attributes: bytes, inside: bytes, changes: Mapping[int, CellChange]
 ) -> bytes:
-    cells, column, end = {}, 0, 0
-    for cell in _CELL.finditer(inside):
-        column = position_of(name[1].decode())[1] if (name := _NAME.search(cell[1])) else column + 1
-        cells[column], end = cell, cell.end()
+    cells = dict(cells_in(inside))
+    end = max((cell.end() for cell in cells.values()), default=0)
     pieces = []
     for column in sorted(cells.keys() | changes.keys()):
         old, change = cells.get(column), changes.get(column)
@@ -123,15 +111,14 @@ def _row(
             formula = text and b"<%bf%b>%b</%bf>" % (prefix, kind, text, prefix)
             pieces.append(_cell(prefix, start, formula, change.value))
         elif old and change:
-            written = _FORMULA.search(old[2] or b"")
-            start += _without(old[1], b"r|t|vm")
+            written = FORMULA.search(old[2] or b"")
+            start += without(old[1], b"r|t|vm")
             pieces.append(_cell(prefix, start, written[0] if written else b"", change.value))
         elif change and change.value is not None:  # a cell that an array formula fills
             pieces.append(_cell(prefix, start, b"", change.value))
         elif old:
-            pieces.append(old[0] if _NAME.search(old[1]) else start + old[0][old.start(1) - old.start() :])
-    start = b'<%brow r="%d"%b>' % (prefix, number, _without(attributes, b"r|spans"))
-    return start + b"".join(pieces) + inside[end:] + b"</%brow>" % prefix
+            pieces.append(start + without(old[1], b"r") + old[0][old.end(1) - old.start() :])
+    return row_xml(prefix, number, attributes, b"".join(pieces) + inside[end:])
 
 
 def _cell(prefix: bytes, start: bytes, formula: bytes, value: Value) -> bytes:
@@ -153,7 +140,3 @@ def _cell(prefix: bytes, start: bytes, formula: bytes, value: Value) -> bytes:
 
 def _element(prefix: bytes, tag: bytes, inside: bytes) -> bytes:
     return b"<%b>%b</%b>" % (prefix + tag, inside, prefix + tag)
-
-
-def _without(attributes: bytes, names: bytes) -> bytes:
-    return re.sub(rb"""\s(?:%b)=["'][^"']*["']""" % names, b"", attributes)

@@ -11,6 +11,7 @@ from obsigen.content.documents.jobs import Fault, listed
 
 LAST_ROW, LAST_COLUMN = 1_048_576, 16_384
 CELL_CHARS = 32_767
+_NO_SHEET_NAME = re.compile(r"(?i)^history$|^\s*$|^'|'$|[\\/?*:\[\]\0-\x1f\ud800-\udfff\ufffe\uffff]")
 _CORNER = re.compile(r"\$?([A-Z]{0,3})\$?([1-9][0-9]{0,6})?")
 
 Position = tuple[int, int]
@@ -121,6 +122,14 @@ def sheet_named(wanted: str, names: Sequence[str]) -> str:
         if found := [name for name in names if spelling(name) == spelling(wanted)]:
             return found[0]
     raise Fault(f"has no sheet named {wanted!r}. Its sheets: {', '.join(names)}.")
+
+
+def sheet_name_fault(name: str) -> str | None:
+    """Why Excel would not take it."""
+    if _NO_SHEET_NAME.search(name) or len(name.encode("utf-16-le", "replace")) > 62:
+        rule = "Give it another, of at most 31 characters and without : \\ / ? * [ ]"
+        return f"Excel does not take {name!r} as a sheet's name. {rule}"
+    return None
 
 
 def places(sheet: str, area: Area) -> Iterator[Place]:

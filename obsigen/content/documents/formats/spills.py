@@ -29,7 +29,7 @@ _FLAGS = (
 
 def spill_record(book: Workbook) -> tuple[int, dict[str, bytes | None]]:
     """Its number, for a cell's `cm`, and the parts that must change for the workbook to have it."""
-    parts = Parts(book.package.data)
+    parts = Parts(book.package)
     if not parts.related(book.part, "sheetMetadata"):
         name = parts.free_name(posixpath.join(posixpath.dirname(book.part), "metadata.xml"))
         namespace = book.root.tag[1:].partition("}")[0]

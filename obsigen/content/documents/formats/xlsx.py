@@ -4,12 +4,13 @@ openpyxl refuses files that Excel opens, and gives a formula or its value but ne
 """
 
 import datetime as dt
+import io
 import re
 from collections.abc import Container, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import IO, NamedTuple
 from xml.etree import ElementTree
 
 from openpyxl.styles.numbers import BUILTIN_FORMATS
@@ -29,7 +30,17 @@ from obsigen.content.documents.formats.package import (
     tag_of,
     value_at,
 )
-from obsigen.content.documents.formats.sheets import Area, Cell, Place, area_of, column_number
+from obsigen.content.documents.formats.sheet_rows import SheetData
+from obsigen.content.documents.formats.sheets import (
+    Area,
+    Cell,
+    Place,
+    Position,
+    area_of,
+    column_number,
+    sheet_named,
+)
+from obsigen.content.documents.jobs import Fault
 
 _XLSXWRITER = "124519"
 Value = str | float | bool | None
@@ -121,7 +132,7 @@ class Workbook:
         self.rounds_as_displayed = attribute(calculation, "fullPrecision") in ("0", "false")
 
     def with_parts(self, parts: Mapping[str, bytes | None]) -> "Workbook":
-        return Workbook(Package(self.package.rewritten(parts))) if parts else self
+        return Workbook(self.package.with_parts(parts)) if parts else self
 
     @cached_property
     def strings(self) -> list[str]:
@@ -140,6 +151,13 @@ class Workbook:
             for name in self.package.related(self.part, "styles"):
                 return _styles(self.package.parse(name))
         return {}
+
+    def sheet(self, name: str | None) -> Worksheet:
+        """As a caller names it. Only a workbook with one sheet of cells needs no name."""
+        sheets = {sheet.name: sheet for sheet in self.sheets if sheet.kind == "worksheet"}
+        if name is None and len(sheets) != 1:
+            raise Fault(f"has several sheets, so name one: {', '.join(sheets)}.")
+        return sheets[sheet_named(name or next(iter(sheets), ""), list(sheets))]
 
     def style(self, number: int) -> Style:
         return self.styles.get(number, Style())
@@ -160,9 +178,24 @@ class Workbook:
 
     def rows(self, sheet: Worksheet, only: Container[int] | None = None) -> Iterator[list[StoredCell]]:
         """With `only`, other rows give just their formulas."""
+        if only is None or sheet.kind != "worksheet":
+            return self._rows(sheet, self.package.open(sheet.part), only)
+        data = SheetData.of(self.package.read(sheet.part))
+        formula = b"<%bf" % data.prefix
+        xml = data.narrowed(lambda number, row: number in only or formula in row)
+        return self._rows(sheet, io.BytesIO(xml), only)
+
+    def values(self, sheet: Worksheet, rows: Container[int]) -> dict[Position, StoredCell]:
+        """The cells of some rows, for their values and styles. A formula's text may be missing."""
+        xml = SheetData.of(self.package.read(sheet.part)).narrowed(lambda number, _: number in rows)
+        return {cell[:2]: cell for row in self._rows(sheet, io.BytesIO(xml), None) for cell in row}
+
+    def _rows(
+        self, sheet: Worksheet, xml: IO[bytes], only: Container[int] | None
+    ) -> Iterator[list[StoredCell]]:
         shared: dict[str, tuple[str, int, int]] = {}
         number, element = 0, None
-        for _, element in ElementTree.iterparse(self.package.open(sheet.part)):
+        for _, element in ElementTree.iterparse(xml):
             if element.tag.endswith("row") and _is_row(element):
                 number = int(element.get("r") or number + 1)
                 if cells := list(self._cells(element, number, shared, only is None or number in only)):

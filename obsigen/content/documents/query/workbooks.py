@@ -60,6 +60,13 @@ def excel_grids(data: bytes) -> Iterator[Grid]:
         yield from (grid, *parts)
 
 
+def sheet_grid(book: Workbook, sheet: Worksheet) -> Grid:
+    """One sheet as it lies, whatever tables it holds."""
+    grid, merged = _slowly(book, sheet)
+    unmerge(grid, merged)
+    return grid
+
+
 def other_grids(data: bytes) -> Iterator[Grid]:
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))

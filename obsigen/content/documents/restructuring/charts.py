@@ -1,0 +1,177 @@
+"""The step that adds a chart, and the figures that each chart keeps of its cells."""
+
+import io
+import posixpath
+import re
+from collections.abc import Callable, Iterator
+
+import xlsxwriter
+from lxml import etree
+
+from obsigen.content.documents.creating.workbook import new_chart
+from obsigen.content.documents.formats.formulas import Reference, Sheets, tokens
+from obsigen.content.documents.formats.package import Package, tag_of
+from obsigen.content.documents.formats.parts import Node, add_child, detach, kin, parsed
+from obsigen.content.documents.formats.sheets import Area, Position
+from obsigen.content.documents.formats.xlsx import StoredCell, Workbook, Worksheet
+from obsigen.content.documents.jobs import NewChart, Step
+from obsigen.content.documents.restructuring.draft import Draft, refused
+from obsigen.content.documents.restructuring.lists import Records, find_records
+
+_CHART = "application/vnd.openxmlformats-officedocument.drawingml.chart+xml"
+_DRAWING = "application/vnd.openxmlformats-officedocument.drawing+xml"
+_WIDTH_IN_CHARACTERS, _HEIGHT_IN_ROWS = 88, 18
+_MOST_POINTS = 10_000
+_UNWRITABLE = re.compile("[\0-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def add_chart(draft: Draft, step: Step) -> str:
+    sheet = draft.book.sheet(step.sheet)
+    if "purl.oclc.org" in draft.parts.related_namespace:
+        raise refused(
+            "it is saved as Strict Open XML, to which no chart is added. Ask the user to save it as .xlsx"
+        )
+    prefix, mark, cells = (step.chart.range or "").rpartition("!")
+    source = draft.book.sheet(Sheets.of(prefix + mark).names[0]) if prefix else sheet
+    records = find_records(
+        draft, source, cells=cells or None, table=step.table, named=step.chart.series or ()
+    )
+    records.require_unbroken("Give the chart a `range` without them")
+    if records.header is None and not any(records.titles.values()):
+        raise refused(f"the chart needs a header row above {records.area}")
+    drawn = _drawn(draft, records, step.chart)
+    drawing = _drawing_of(draft, sheet)
+    part = draft.parts.free_name(posixpath.join(posixpath.dirname(draft.book.part), "charts/chart1.xml"))
+    draft.parts.write(part, drawn.read("xl/charts/chart1.xml"), _CHART)
+    chart = draft.parts.parse(part)
+    for name in chart.iterfind(".//{*}ser/{*}tx//{*}f"):  # the header may lie further up than the range
+        title = _reference(name.text)
+        if title and records.header and records.header != records.area.top - 1:
+            name.text = str(Reference(title.sheets, (title.corners[0]._replace(row=records.header),)))
+    (anchor,) = parsed(drawn.read("xl/drawings/drawing1.xml"))
+    root = draft.parts.parse(drawing)
+    place = _place(draft, sheet, root, anchor, records.header or 1 if source is sheet else 1)
+    anchor.find(".//{*}chart").set(
+        f"{{{draft.parts.related_namespace}}}id", draft.parts.link(drawing, "chart", part)
+    )
+    number = max(map(int, root.xpath(".//*[local-name()='cNvPr']/@id")), default=1) + 1
+    anchor.find(".//{*}cNvPr").attrib.update({"id": str(number), "name": f"Chart {number - 1}"})
+    root.append(anchor)
+    _keep_figures(draft.book, chart, lambda *_: True)
+    plotted = ", ".join(node.text for node in chart.iterfind(".//{*}ser/{*}tx//{*}v"))
+    return (
+        f"Added a {step.chart.type} chart of {plotted} from {source.name}!{records.area}, at "
+        f"{sheet.name}!{place}."
+    )
+
+
+def refresh_charts(draft: Draft, has_changed: Callable[[str, Area], bool]) -> None:
+    """Excel reads the cells, but previews and other programs show the figures that the chart keeps."""
+    for chart in (chart for sheet in draft.book.sheets for chart in draft.charts(sheet)):
+        _keep_figures(draft.book, chart, has_changed)
+
+
+def _drawn(draft: Draft, records: Records, wanted: NewChart) -> Package:
+    """A workbook that has only the chart, whose parts are then taken over."""
+    cells = draft.book.values(records.sheet, records.rows[:200])
+    is_figure = {
+        at[1]
+        for at, cell in cells.items()
+        if isinstance(cell.value, float) and not draft.book.style(cell.style).is_date
+    }
+    titles = {column: records.titles.get(column, "") for column in records.columns[1:]}
+    book = xlsxwriter.Workbook(file := io.BytesIO(), {"in_memory": True})
+    area = records.area._replace(top=records.area.top - 1)
+    chart = new_chart(book, wanted, records.sheet.name, area, titles, sorted(is_figure & titles.keys()))
+    book.add_worksheet(records.sheet.name).insert_chart(0, 0, chart)
+    book.close()
+    return Package(file.getvalue())
+
+
+def _drawing_of(draft: Draft, sheet: Worksheet) -> str:
+    if found := draft.parts.related(sheet.part, "drawing"):
+        return found[0]
+    part = draft.parts.free_name(posixpath.join(posixpath.dirname(draft.book.part), "drawings/drawing1.xml"))
+    namespace = "http://schemas.openxmlformats.org/drawingml/2006/spreadsheetDrawing"
+    draft.parts.write(part, f'<xdr:wsDr xmlns:xdr="{namespace}"/>'.encode(), _DRAWING)
+    key = draft.parts.link(sheet.part, "drawing", part)
+    draft.xml(sheet).section("drawing").set(f"{{{draft.parts.related_namespace}}}id", key)
+    return part
+
+
+def _place(draft: Draft, sheet: Worksheet, drawing: Node, anchor: Node, top: int) -> Area:
+    """To the right of the cells, and below the drawings that are there already."""
+    xml = draft.xml(sheet)
+    filled = (
+        column for row in list(xml.rows)[:200] for column, cell in xml.cells(row).items() if cell.is_filled
+    )
+    left = right = max(filled, default=-1) + 2
+    while sum(map(xml.width, range(left, right))) < _WIDTH_IN_CHARACTERS and right < left + 50:
+        right += 1
+    for area in sorted(_drawn_areas(drawing)):
+        if area.overlap(Area(top, left, top + _HEIGHT_IN_ROWS, right)):
+            top = area.bottom + 2
+    for end, position in (("from", (top, left)), ("to", (top + _HEIGHT_IN_ROWS, right))):
+        for tag, number in (("row", position[0] - 1), ("col", position[1] - 1), ("rowOff", 0), ("colOff", 0)):
+            anchor.find(f"{{*}}{end}/{{*}}{tag}").text = str(number)
+    return Area(top, left, top + _HEIGHT_IN_ROWS - 1, right - 1)
+
+
+def _drawn_areas(drawing: Node) -> Iterator[Area]:
+    for start in drawing.iterfind(".//{*}from"):
+        ends = [
+            (int(end.findtext("{*}row")) + 1, int(end.findtext("{*}col")) + 1)
+            for end in (start, *start.getparent().findall("{*}to"))
+        ]
+        yield Area(*ends[0], *ends[1]) if ends[1:] else Area(*ends[0] * 2).resized(_HEIGHT_IN_ROWS, 9)
+
+
+def _reference(text: str | None) -> Reference | None:
+    found = list(tokens(text or ""))
+    return Reference.of(found[0]) if len(found) == 1 else None
+
+
+def _keep_figures(book: Workbook, chart: Node, has_changed: Callable[[str, Area], bool]) -> None:
+    sheets: dict[tuple[str, ...], Worksheet] = {(sheet.name.upper(),): sheet for sheet in book.sheets}
+    wanted = []
+    for holder in chart.iter("{*}numRef", "{*}strRef", "{*}multiLvlStrRef"):
+        cells = _reference(holder.findtext("{*}f"))
+        sheet = cells and not cells.sheets.book and sheets.get(tuple(map(str.upper, cells.sheets.names)))
+        if cells and sheet and has_changed(sheet.name, cells.area()):
+            wanted.append((holder, sheet, cells.area()))
+    for sheet in {sheet.name: sheet for _, sheet, _ in wanted}.values():
+        areas = [area for _, home, area in wanted if home is sheet]
+        rows = range(min(area.top for area in areas), max(area.bottom for area in areas) + 1)
+        values = Workbook(book.package, plain=True).values(sheet, rows) if len(rows) <= _MOST_POINTS else None
+        for holder, _, area in (one for one in wanted if one[1] is sheet):
+            _write_cache(book, holder, area, values)
+
+
+def _write_cache(book: Workbook, holder: Node, area: Area, values: dict[Position, StoredCell] | None) -> None:
+    """A chart may keep no figures, so those that can't be listed simply go."""
+    cache = next((node for node in holder if tag_of(node).endswith("Cache")), None)
+    if values is None or tag_of(holder) == "multiLvlStrRef" or min(area.size) > 1:
+        if cache is not None:
+            detach(cache)
+        return
+    cells = [values.get(position) or StoredCell(*position) for position in area.positions()]
+    if cache is None or not len(cache):  # as XlsxWriter leaves it, which has not seen the cells
+        is_text = tag_of(holder.getparent()) in ("tx", "cat", "xVal") and any(
+            type(cell.value) is str for cell in cells
+        )
+        holder.tag = kin(holder, "strRef" if is_text or tag_of(holder) == "strRef" else "numRef")
+        if cache is not None:
+            detach(cache)
+        holder.insert(1, cache := etree.Element(kin(holder, tag_of(holder).replace("Ref", "Cache"))))
+        if tag_of(holder) == "numRef":
+            add_child(cache, "formatCode").text = book.style(cells[0].style).number_format
+    for old in cache.findall("{*}ptCount") + cache.findall("{*}pt") + cache.findall("{*}extLst"):
+        detach(old)
+    add_child(cache, "ptCount", val=str(len(cells)))
+    for index, cell in enumerate(cells):
+        if tag_of(holder) == "strRef" and cell.value is not None:
+            add_child(add_child(cache, "pt", idx=str(index)), "v").text = _UNWRITABLE.sub(
+                " ", book.cell(cell).shown
+            )
+        elif isinstance(cell.value, float):
+            add_child(add_child(cache, "pt", idx=str(index)), "v").text = repr(cell.value).removesuffix(".0")

@@ -1,0 +1,250 @@
+"""The steps that insert, append and delete rows and columns."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+from obsigen.content.documents.formats.formulas import Formula
+from obsigen.content.documents.formats.sheets import Area, Position, area_of, column_name, column_number
+from obsigen.content.documents.formats.xlsx import Worksheet
+from obsigen.content.documents.jobs import NewCell, Step, listed
+from obsigen.content.documents.restructuring.draft import Draft, RawCell, SheetXml, refused
+from obsigen.content.documents.restructuring.filling import Filling
+from obsigen.content.documents.restructuring.following import carry_out
+from obsigen.content.documents.restructuring.lists import Records, find_records
+from obsigen.content.documents.restructuring.moves import Axis, Deletion, Insertion
+from obsigen.content.documents.restructuring.writing import write_block
+
+
+def append_rows(draft: Draft, step: Step) -> str:
+    sheet, rows = _sheet_of(draft, step), step.rows or []
+    records = find_records(draft, sheet, cells=step.range, table=step.table)
+    records.require_unbroken(
+        'Put the rows in their section with {"op": "insert_rows", "at": ROW, "rows": [[...]]}'
+    )
+    _check_width(rows, records)
+    new = records.area._replace(top=records.area.bottom + 1, bottom=records.area.bottom + len(rows))
+    if rows and [str(cell.value).casefold() for cell in rows[0]] == [
+        records.titles.get(at, "").casefold() for at in records.columns
+    ]:
+        raise refused("the first of `rows` repeats the header. Leave it out")
+    pushes = not _is_free(draft, records, new)
+    move = Insertion(
+        sheet=sheet.name,
+        band=band_of(draft, records, new.top) if pushes else Area(),
+        at=new.top,
+        count=len(rows),
+        pushes=pushes,
+        records=records.area if records.rows else None,
+        like=records.area.bottom if records.rows else None,
+    )
+    if not records.rows and records.table:  # its one empty row stands for the records
+        move = replace(move, records=new._replace(bottom=new.top), like=new.top)
+    _insert(draft, sheet, move, filled=new)
+    write_block(draft, sheet, new[:2], rows, keeps_formulas=True)
+    joined = f"the table {records.table.name}" if records.table else "the list"
+    return f"Appended {new} to {joined} on {sheet.name}."
+
+
+def insert_lines(draft: Draft, step: Step, *, is_filled_later: bool) -> str:
+    """With `is_filled_later`, the call goes on to write cells, so the lines are more than a gap."""
+    sheet, axis, at = draft.book.sheet(step.sheet), *_axis_and_line(step)
+    count = len(step.rows) if step.rows else step.count
+    xml = draft.xml(sheet)
+    last = max(
+        (
+            position[axis]
+            for position, cell in _cells(xml, axis, range(axis.last - count + 1, axis.last + 1))
+            if cell.is_filled
+        ),
+        default=0,
+    )
+    if last >= at or at + count - 1 > axis.last:
+        raise refused(
+            f"a sheet ends with {axis.named(axis.last, axis.last)}, so there is no room for {count:,} more"
+        )
+    records = _joined(draft, sheet, axis, at, is_filled=is_filled_later or bool(step.rows))
+    starts_list = records is not None and records[axis] == at
+    move = Insertion(
+        sheet=sheet.name,
+        axis=axis,
+        at=at,
+        count=count,
+        records=records,
+        like=at if starts_list else at - 1 or None,
+    )
+    filled = None
+    if axis is Axis.ROWS:
+        around = (
+            table.area
+            for table in draft.book.tables(sheet)
+            if move.area(table.area) != table.area and table.area.top < at + (not table.has_header)
+        )
+        filled = Area() if step.rows else next(around, None)
+    draft.keeps_values = not step.rows
+    _insert(draft, sheet, move, filled=filled)
+    if step.rows:
+        first = min(
+            (
+                column
+                for column, cell in xml.cells(at + count if starts_list else at - 1).items()
+                if cell.is_filled
+            ),
+            default=1,
+        )
+        write_block(draft, sheet, (at, first), step.rows, keeps_formulas=True)
+    return f"Inserted {axis.named(at, at + count - 1)} on {sheet.name}."
+
+
+def delete_lines(draft: Draft, step: Step) -> str:
+    sheet, axis, at = draft.book.sheet(step.sheet), *_axis_and_line(step)
+    lines = range(at, min(at + step.count, axis.last + 1))
+    held = draft.book.values(sheet, lines[:1] if axis is Axis.ROWS else range(1, 20))
+    first = [
+        draft.book.cell(cell).shown
+        for position, cell in held.items()
+        if position[axis] == at and cell.value is not None
+    ]
+    delete(draft, sheet, Deletion(sheet=sheet.name, axis=axis, lines=lines))
+    began = f" It began with: {', '.join(text[:40] for text in first[:4])}." if first else ""
+    return f"Deleted {axis.named(at, lines[-1])} on {sheet.name}.{began}"
+
+
+def delete(draft: Draft, sheet: Worksheet, move: Deletion) -> None:
+    carry_out(draft, sheet, move)
+    last = move.lines[-1] - len(move.lines) + 1
+    draft.moved.append((sheet.name, move.axis.spanning(move.band, max(1, move.start - 1), last)))
+
+
+def band_of(draft: Draft, records: Records, *rows: int) -> Area:
+    """Whole rows move, unless that would cut into something that stands beside the list at one of these."""
+    band, xml = Area(left=records.area.left, right=records.area.right), draft.xml(records.sheet)
+
+    def beside(row: int) -> set[int]:
+        return {
+            column
+            for column, cell in xml.cells(row).items()
+            if cell.is_filled and not band.holds(row, column)
+        }
+
+    solid = [table.area for table in draft.book.tables(records.sheet) if not table.area.overlap(band)]
+    is_cut = any(beside(row) or any(area.top <= row <= area.bottom for area in solid) for row in rows)
+    return band if is_cut else Area()
+
+
+def _sheet_of(draft: Draft, step: Step) -> Worksheet:
+    """A table's name is enough."""
+    wanted = (step.table or "").upper()
+    homes = (
+        sheet
+        for sheet in draft.worksheets
+        for table in draft.book.tables(sheet)
+        if table.name.upper() == wanted
+    )
+    return (None if step.sheet else next(homes, None)) or draft.book.sheet(step.sheet)
+
+
+def _axis_and_line(step: Step) -> tuple[Axis, int]:
+    at = str(step.at).strip()
+    if step.op.endswith("rows"):
+        if not (at.isdecimal() and 0 < int(at) <= Axis.ROWS.last):
+            raise refused(f'`at` is a row\'s number, as in {{"op": "{step.op}", "at": 5}}')
+        return Axis.ROWS, int(at)
+    if not (at.isascii() and at.isalpha() and len(at) < 4 and column_number(at) <= Axis.COLUMNS.last):
+        raise refused(f'`at` is a column\'s letter, as in {{"op": "{step.op}", "at": "C"}}')
+    return Axis.COLUMNS, column_number(at)
+
+
+def _check_width(rows: list[list[NewCell]], records: Records) -> None:
+    if (widest := max(map(len, rows))) > len(records.columns):
+        known = listed(f"{column_name(at)} {records.titles.get(at, '')}".strip() for at in records.columns)
+        raise refused(f"one of `rows` has {widest} cells, and the list has only these columns: {known}")
+
+
+def _is_free(draft: Draft, records: Records, new: Area) -> bool:
+    """Whether the rows after the records can take new ones, and still leave a gap where there was one."""
+    xml, table = draft.xml(records.sheet), records.table
+    if table and table.has_totals and new.bottom >= table.area.bottom:
+        return False
+    with_gap = new._replace(bottom=new.bottom + 1)
+    cells = {
+        at: cell for at, cell in _cells(xml, Axis.ROWS, range(new.top, new.bottom + 2)) if with_gap.holds(*at)
+    }
+    is_ruled = all((row, new.left) in cells for row in range(new.top, new.bottom + 1))
+    needed = new if is_ruled else with_gap
+    formulas = xml.formulas() if any(cell.is_filled for cell in cells.values()) else {}
+    for (row, column), cell in cells.items():
+        if cell.is_filled and needed.holds(row, column):
+            own, last = (formulas.get((line, column)) for line in (row, records.area.bottom))
+            if not (
+                own
+                and last
+                and Formula(last.formula.text, row - records.area.bottom).text == own.formula.text
+            ):
+                return False
+    starts = (
+        start for root in draft.trees(records.sheet.part, "drawing") for start in root.iterfind(".//{*}from")
+    )
+    corners = ((int(start.findtext("{*}row")) + 1, int(start.findtext("{*}col")) + 1) for start in starts)
+    merged = (area_of(merge.get("ref")) for merge in xml.root.iterfind("{*}mergeCells/*"))
+    others = [one.area for one in draft.book.tables(records.sheet) if one != table]
+    others += [area for area in merged if area and (area.size[0] > 1 or not is_ruled)]
+    return not any(new.holds(*corner) for corner in corners) and not any(map(needed.overlap, others))
+
+
+def _cells(xml: SheetXml, axis: Axis, lines: range) -> Iterator[tuple[Position, RawCell]]:
+    for row in lines if axis is Axis.ROWS and len(lines) < len(xml.rows) else list(xml.rows):
+        if axis is Axis.COLUMNS or row in lines:
+            yield from (
+                ((row, column), cell)
+                for column, cell in xml.cells(row).items()
+                if (row, column)[axis] in lines
+            )
+
+
+def _joined(draft: Draft, sheet: Worksheet, axis: Axis, at: int, *, is_filled: bool) -> Area | None:
+    """The list at whose start or end the new lines go. Within a list, ranges grow by themselves."""
+    for table in draft.book.tables(sheet) if axis is Axis.ROWS else ():
+        data = table.area._replace(
+            top=table.area.top + table.has_header, bottom=table.area.bottom - table.has_totals
+        )
+        if at == data.top or (at == data.bottom + 1 and (table.has_totals or is_filled)):
+            return data
+    xml, figures, words = draft.xml(sheet), set[int](), set[int]()
+    totals = [
+        area
+        for (position, raw) in xml.formulas().items()
+        if position[axis] in (at, at + 1)
+        for area in _summed(raw.formula, position, axis)
+        if axis.span(area)[1] == at - 1
+    ]
+    if totals:
+        return axis.spanning(Area(), max(area[axis] for area in totals), at - 1)
+    for cells in draft.book.rows(sheet) if is_filled else ():
+        for cell in cells:
+            if cell.value is not None:
+                is_figure = isinstance(cell.value, float) and not (axis is Axis.ROWS and cell.formula)
+                (figures if is_figure else words).add((cell.row, cell.column)[axis])
+    if at - 1 in figures and at not in figures | words:
+        first = next(line for line in itertools.count(at - 1, -1) if line - 1 not in figures)
+        return axis.spanning(Area(), min(first + 1, at - 1), at - 1)  # the first may be a header of years
+    if axis is Axis.ROWS and at in figures and at - 1 in words - figures:
+        return Area(top=at, bottom=next(line for line in itertools.count(at) if line + 1 not in figures))
+    return None
+
+
+def _summed(formula: Formula, position: Position, axis: Axis) -> Iterator[Area]:
+    """The ranges of its own column that a total adds up, or for a total at the right, of its own row."""
+    mentions = list(formula.references())
+    if any(mention.name in ("SUM", "SUBTOTAL") for mention in mentions):
+        for sheet, area, _ in mentions:
+            if area and not sheet and axis.other.span(area) == (position[axis.other],) * 2:
+                yield area
+
+
+def _insert(draft: Draft, sheet: Worksheet, move: Insertion, *, filled: Area | None) -> None:
+    """The new rows take their neighbours' formulas in the columns of `filled`."""
+    filling = Filling(draft, sheet, move, filled)
+    carry_out(draft, sheet, move)
+    filling.fill()
+    draft.moved.append((sheet.name, move.axis.spanning(move.band, move.at, move.lines[-1])))
