@@ -137,7 +137,7 @@ def losses(turn: StoredTurn, changes: Iterable[Change] | None = None) -> list[Lo
     )
     found = {change: parts for change in rewritten if (parts := _remembered.get(change)) is not None}
     for batch in _batches(turn, [change for change in rewritten if change not in found]):
-        found |= _counted(batch)
+        found |= _counted(turn, batch)
     if len(_remembered) > _MOST_REMEMBERED:
         _remembered.clear()
     _remembered.update(found)
@@ -223,15 +223,24 @@ def _batches(turn: StoredTurn, changes: list[Change]) -> Iterator[list[_Versions
         yield batch
 
 
-def _counted(batch: list[_Versions]) -> dict[Change, list[str]]:
+def _counted(turn: StoredTurn, batch: list[_Versions]) -> dict[Change, list[str]]:
     guessed = frozenset(index for index, (change, _, _) in enumerate(batch) if _is_guessed(change))
-    job = CountLosses([(len(old), len(new)) for _, old, new in batch], guessed)
+    intended = {index: _intended(turn, change) for index, (change, _, _) in enumerate(batch)}
+    job = CountLosses([(len(old), len(new)) for _, old, new in batch], guessed, intended)
     files = Source("", chunks=lambda: (data for _, *versions in batch for data in versions))
     try:
         answer = perform(job, files, Losses, Cancel())[0]
     except Refusal:
         return {}
     return {change: parts for (change, _, _), parts in zip(batch, answer.parts, strict=False)}
+
+
+def _intended(turn: StoredTurn, change: Change) -> dict[str, int]:
+    """What tools were asked to add to the file and to delete from it, under its old name or its new one."""
+    counts = Counter[str]()
+    for path in filter(None, (change.source, change.path)):
+        counts.update(turn.record.intended.get(path.absolute, {}))
+    return dict(counts)
 
 
 def _remarks(before: State, after: State) -> Iterator[str]:

@@ -9,7 +9,7 @@ import json
 import pickle
 import tempfile
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -77,6 +77,12 @@ class Source:
     @classmethod
     def of_file(cls, file: OpenFile) -> Self:
         return cls(file.path.shown, file.size, file.fingerprint, file.chunks)
+
+    @classmethod
+    def of_files(cls, shown: str, files: Sequence[OpenFile]) -> Self:
+        """One after another."""
+        size = sum(file.size for file in files)
+        return cls(shown, size, chunks=lambda: (chunk for file in files for chunk in file.chunks()))
 
     @classmethod
     def of_bytes(cls, shown: str, data: bytes) -> Self:

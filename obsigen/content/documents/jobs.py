@@ -47,6 +47,7 @@ class Selection:
     formulas: bool = False
     pages: str | None = None
     ocr: bool = True
+    changes: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,8 +149,49 @@ class TextEdit:
 
 
 @dataclass(frozen=True, slots=True)
+class Insertion:
+    after: str
+    markdown: str
+
+
+@dataclass(frozen=True, slots=True)
+class NewRow:
+    after: str
+    cells: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Comment:
+    old: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class NewSlides:
+    after: int
+    markdown: str
+
+
+@dataclass(frozen=True, slots=True)
+class SlideDeletion:
+    slide: int
+
+
+@dataclass(frozen=True, slots=True)
+class ChartRows:
+    slide: int
+    rows: list[list[Scalar]]
+    chart: int | None = None
+    """Which of the slide's, from 1."""
+
+
+SlideEdit = NewSlides | SlideDeletion | ChartRows
+DocumentEdit = TextEdit | Insertion | NewRow | Comment | SlideEdit
+
+
+@dataclass(frozen=True, slots=True)
 class EditText:
-    edits: list[TextEdit]
+    edits: list[DocumentEdit]
     track: bool = False
 
 
@@ -160,6 +202,8 @@ class Written:
     notes: list[str] = field(default_factory=list)
     diff: str = ""
     replacements: int = 0
+    intended: dict[str, int] = field(default_factory=dict)
+    """From `inventory.intended_change`, if the job was to add or delete slides, sheets, rows or the like."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -258,6 +302,72 @@ class MakeReport:
 
 
 @dataclass(frozen=True, slots=True)
+class PdfSource:
+    name: str
+    size: int
+    pages: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class JoinPdf:
+    """The input is each source in turn."""
+
+    sources: list[PdfSource]
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """The values for one copy of a template, by the `placeholders.key_of` their names."""
+
+    values: dict[str, str]
+    numbers: dict[str, float] = field(default_factory=dict)
+    """Those that are numbers, before a format rounds them."""
+    row: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class ListRecords:
+    """The input is the template and then the workbook or CSV file."""
+
+    template: str
+    template_size: int
+    typed: list[str]
+    """The names whose values the call gives itself."""
+    in_path: list[str]
+    """The keys of the marks in the new files' path."""
+    sheet: str | None = None
+    name: str = ""
+    code_page: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Records:
+    records: list[Record]
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Fill:
+    """The input is the template."""
+
+    name: str
+    ending: str
+    """Of the files to make."""
+    records: list[Record]
+    typed: list[str] | None = None
+    """As in `ListRecords`, unless that job has checked the names."""
+    in_path: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Filled:
+    """Goes with each file in turn."""
+
+    sizes: list[int]
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
 class Compare:
     """The input is the old version and then the new one. Either may be empty."""
 
@@ -296,6 +406,8 @@ class CountLosses:
     sizes: list[tuple[int, int]]
     guessed: frozenset[int] = frozenset()
     """Which of these may be two unrelated files, by index."""
+    intended: dict[int, dict[str, int]] = field(default_factory=dict)
+    """The sum of each file's `Written.intended`, by index."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -325,8 +437,11 @@ Job = (
     | MakeWorkbook
     | ListPictures
     | MakeReport
+    | JoinPdf
+    | ListRecords
+    | Fill
     | Compare
     | CountLosses
     | Identify
 )
-Answer = Losses | Endings | Reading | Rows | Picture | Written | Paths | Compared
+Answer = Losses | Endings | Reading | Rows | Picture | Written | Paths | Compared | Records | Filled

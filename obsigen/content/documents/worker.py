@@ -40,7 +40,7 @@ def perform(job: jobs.Job, data: bytes) -> tuple[jobs.Answer, bytes]:
 
             return edit_workbook(job, data)
         case jobs.EditText():
-            from obsigen.content.documents.editing.text import edit_text
+            from obsigen.content.documents.editing.document import edit_text
 
             return edit_text(job, data)
         case jobs.MakeWorkbook():
@@ -51,14 +51,34 @@ def perform(job: jobs.Job, data: bytes) -> tuple[jobs.Answer, bytes]:
             from obsigen.content.documents.creating.markdown import picture_paths
 
             return jobs.Paths(picture_paths(job.markdown)), b""
-        case jobs.MakeReport():
-            return jobs.Written(), _report(job)
+        case jobs.MakeReport() | jobs.JoinPdf() | jobs.ListRecords() | jobs.Fill():
+            return _create(job, data)
         case jobs.Compare():
             from obsigen.content.documents.comparing.changes import compare
 
             return compare(job, data), b""
         case _:
             return _inspect(job, data), b""
+
+
+def _create(
+    job: jobs.MakeReport | jobs.JoinPdf | jobs.ListRecords | jobs.Fill, data: bytes
+) -> tuple[jobs.Answer, bytes]:
+    match job:
+        case jobs.MakeReport():
+            return jobs.Written(), _report(job)
+        case jobs.JoinPdf():
+            from obsigen.content.documents.creating.joining import join_pdf
+
+            return join_pdf(job, data)
+        case jobs.ListRecords():
+            from obsigen.content.documents.filling.records import list_records
+
+            return list_records(job, data), b""
+        case jobs.Fill():
+            from obsigen.content.documents.filling.template import fill
+
+            return fill(job, data)
 
 
 def _report(job: jobs.MakeReport) -> bytes:

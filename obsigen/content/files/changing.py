@@ -50,10 +50,15 @@ def directories_made(missing: list[Writable]) -> Iterator[None]:
                 os.mkdir(directory.name, dir_fd=dir_fd)
         yield
     except BaseException:
-        for directory in reversed(missing):
-            with suppress(OSError), directory.open_parent() as dir_fd:
-                os.rmdir(directory.name, dir_fd=dir_fd)
+        remove_if_empty(missing)
         raise
+
+
+def remove_if_empty(directories: list[Writable]) -> None:
+    """They are given outermost first."""
+    for directory in reversed(directories):
+        with suppress(OSError), directory.open_parent() as dir_fd:
+            os.rmdir(directory.name, dir_fd=dir_fd)
 
 
 def save_new(path: Writable, data: bytes, journal: TurnJournal) -> None:

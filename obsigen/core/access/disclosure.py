@@ -64,6 +64,16 @@ def check_picture(shown: str, text: str) -> None:
         )
 
 
+def check_repaging(path: SharedPath, holds_secret: bool) -> None:
+    """New line and page breaks can cut a token, or part it from the words that show it to be one."""
+    if holds_secret:
+        raise Refusal(
+            Code.SECRET,
+            f"{path.shown} holds a token, which a PDF of its pages could give away. Nothing was written. Ask "
+            "the user to take the token out, or to make the PDF.",
+        )
+
+
 def check_raw_bytes(path: SharedPath, data: bytes, packs_a_secret: Callable[[], bool]) -> None:
     """Bytes are not redacted. `packs_a_secret` looks into a compressed document, which takes time."""
     if bytes_hold_token(data) or packs_a_secret():

@@ -55,6 +55,13 @@ def note_of(*sentences: str | None) -> str | None:
     return " ".join(filter(None, sentences)) or None
 
 
+def cell_text(value: CellValue) -> str:
+    """For a place that holds only text."""
+    if isinstance(value, bool):
+        return str(value).upper()
+    return f"{value:.15g}" if isinstance(value, float) else value or ""
+
+
 def require_name(path: str) -> None:
     """Refuse a folder's path, or `S/reports/` would become a file named reports."""
     if path.endswith(("/", "\\")):

@@ -37,6 +37,7 @@ class ReadArguments(Arguments):
     formulas: bool = Field(False, description="Show formulas with their values.")
     pages: str | int | None = Field(None, description="Such as 2-5.")
     member: Member = None
+    changes: bool = Field(False, description="Show tracked changes and their authors.")
 
 
 class ReadResult(Result):
@@ -125,8 +126,10 @@ def read_attachment(call: Call, arguments: AttachmentArguments) -> AttachmentRes
 def _read(call: Call, file: OpenFile, arguments: ReadArguments) -> tuple[dict[str, Any], bytes]:
     """The result's fields, and what of the file they carry."""
     pages = None if arguments.pages is None else str(arguments.pages)
-    selection = Selection(arguments.sheet, arguments.range, arguments.formulas, pages)
-    is_selected = arguments.member or pages or arguments.sheet or arguments.range
+    selection = Selection(
+        arguments.sheet, arguments.range, arguments.formulas, pages, changes=arguments.changes
+    )
+    is_selected = arguments.member or pages or arguments.sheet or arguments.range or arguments.changes
     if arguments.base64 and is_selected:
         raise Refusal(Code.INVALID, "`base64` gives the whole file's bytes. Leave it out to read a part.")
     page_bytes = call.request.page_bytes

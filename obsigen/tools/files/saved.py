@@ -142,6 +142,7 @@ def rewrite(save: Save, job: EditCells | EditText) -> Written:
     with write_lock(path), open_file(path) as file, save.logging_quotes():
         written, data = perform(job, Source.of_file(file), Written, call.cancel)
         save.replace(file, [data], seen=not changed_outside(call, file))
+        call.journal.note_intended(path, written.intended)
     save.notes += map(redact, written.notes)
     diff = redact(written.diff)
     if len(diff) > DIFF_CHARS:

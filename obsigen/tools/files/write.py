@@ -1,15 +1,18 @@
 """The tools that save one file: write_file, edit_file and save_result."""
 
+import hashlib
 import itertools
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from pydantic import Field
 
+from obsigen.content.documents import jobs
 from obsigen.content.documents.client import Source, perform
-from obsigen.content.documents.jobs import EditText, Print, TextEdit, Written
+from obsigen.content.documents.jobs import Print, Written
+from obsigen.content.files.changing import missing_directories, remove, remove_if_empty, save_over
 from obsigen.content.text.decoding import corrected, has_document_name, is_office_file
 from obsigen.content.text.editing import (
     Edit,
@@ -26,6 +29,7 @@ from obsigen.content.text.editing import (
 from obsigen.core.access.disclosure import check_reading, refuse_markers
 from obsigen.core.access.opening import OpenFile, Writable, open_file, status_of, version_of, write_lock
 from obsigen.core.access.paths import SharedPath, locate, same_looking, shown_name
+from obsigen.core.base.cancel import Cancel
 from obsigen.core.base.diff import lines_added_and_removed, unified_diff
 from obsigen.core.base.errors import Code, Refusal
 from obsigen.core.base.limits import DOCUMENT_BYTES, EDITED_BYTES, EDITS
@@ -41,10 +45,27 @@ from obsigen.core.road.admission import (
 )
 from obsigen.core.road.call import Arguments, Call, Scope, tool
 from obsigen.core.road.request import MAX_WHOLE_FILE_CALLS
-from obsigen.tools.files.fields import Content, IsBase64, PathText, ReadAs, payload, require_name
+from obsigen.tools.files.fields import (
+    CellValue,
+    Content,
+    IsBase64,
+    PathText,
+    ReadAs,
+    cell_text,
+    payload,
+    require_name,
+)
 from obsigen.tools.files.saved import Save, SavedResult, ending_of, misnamed, rewrite, true_ending
 
 _NAME_BYTES = 240
+
+_EDIT_FORMS = (
+    'An edit is {"old": "30 days", "new": "45 days"}. In docx it may be {"after": "on site.", "markdown": '
+    '"## Terms"}, {"after": "Leak", "row": ["Rust", 90]} or {"old": "30 days", "comment": "Why?"}. In pptx '
+    "it "
+    'may be {"after_slide": 2, "markdown": "# Title"}, {"delete_slide": 3} or {"slide": 2, "chart_rows": '
+    '[["", "Q1"], ["Sales", 120]]}.'
+)
 
 
 class WriteArguments(Arguments):
@@ -65,9 +86,49 @@ class WriteResult(SavedResult):
 
 
 class Replacement(Arguments):
-    old: str = Field(min_length=1, description="The text to replace, exactly as read_file gave it.")
-    new: str = Field(description="What to put there; in docx and pptx, Markdown. Empty deletes `old`.")
+    old: str | None = Field(
+        None, min_length=1, description="The text to replace, exactly as read_file gave it."
+    )
+    new: str | None = Field(
+        None, description="What to put there; in docx and pptx, Markdown. Empty deletes `old`."
+    )
     all: bool = Field(False, description="Replace every occurrence. Otherwise there must be exactly one.")
+    after: str | None = Field(
+        None, description="docx: text in the paragraph or row that `markdown` or `row` follows."
+    )
+    markdown: str | None = None
+    row: list[CellValue] | None = None
+    comment: str | None = Field(None, description="docx: on `old`, in place of `new`.")
+    after_slide: int | None = Field(
+        None, ge=0, description="pptx: `markdown` adds slides here, one for each #."
+    )
+    delete_slide: int | None = None
+    slide: int | None = None
+    chart_rows: list[list[CellValue]] | None = Field(
+        None, description="All the figures of the chart on `slide`, as read_file shows them."
+    )
+    chart: int | None = None
+
+    def as_job(self, number: int) -> jobs.DocumentEdit:
+        given = {name: value for name, value in self if value is not None and value is not False}
+        match given:
+            case {"old": old, "new": new, **rest} if rest.keys() <= {"all"}:
+                return jobs.TextEdit(old, new, self.all)
+            case {"after": after, "markdown": markdown, **rest} if not rest:
+                return jobs.Insertion(after, markdown)
+            case {"after": after, "row": row, **rest} if not rest:
+                return jobs.NewRow(after, list(map(cell_text, row)))
+            case {"old": old, "comment": comment, **rest} if comment.strip() and not rest:
+                return jobs.Comment(old, comment)
+            case {"after_slide": slide, "markdown": markdown, **rest} if not rest:
+                return jobs.NewSlides(slide, markdown)
+            case {"delete_slide": slide, **rest} if not rest:
+                return jobs.SlideDeletion(slide)
+            case {"slide": slide, "chart_rows": rows, **rest} if rest.keys() <= {"chart"}:
+                return jobs.ChartRows(slide, rows, self.chart)
+        raise Refusal(
+            Code.INVALID, f"Edit {number} has {{{', '.join(given)}}}. Nothing was changed. {_EDIT_FORMS}"
+        )
 
 
 class EditArguments(Arguments):
@@ -107,24 +168,27 @@ def write_file(call: Call, arguments: WriteArguments) -> WriteResult:
 
 @tool("Edit a file", seats=MAX_WHOLE_FILE_CALLS, writes=True, destructive=True)
 def edit_file(call: Call, arguments: EditArguments) -> EditResult:
-    r"""Replace exact text in a text, docx or pptx file. Each `old` must occur once, unless `all`. All edits
-    apply, or none.
+    r"""Replace exact text in a text, docx or pptx file, or add to one in its own styles. Each `old` must occur
+    once, unless `all`. Edits apply in order, all or none.
 
-    Take in enough of the text around `old`. Edits apply in order. Write \n for a line end whatever the file
+    Take in enough of the text around `old`. Write \n for a line end whatever the file
     uses: every other byte stays as it is. A refusal shows the nearest lines (no_match) or every place that
     matched (ambiguous). Gives a diff, and for code, JSON, TOML and YAML a syntax check. The user can undo the
     edit.
     """
+    changes = [edit.as_job(number) for number, edit in enumerate(arguments.edits, 1)]
     path = admit_write(call, resolve(call, arguments.path))
     save = Save(call, path)
     with open_file(path) as file:
         is_office = is_office_file(path.name, file.head)
     if is_office:
-        changes = [TextEdit(edit.old, edit.new, edit.all) for edit in arguments.edits]
-        written = rewrite(save, EditText(changes, arguments.track))
+        written = rewrite(save, jobs.EditText(changes, arguments.track))
         return EditResult(**save.report(), diff=written.diff, replacements=written.replacements)
     if arguments.track:
         raise Refusal(Code.INVALID, "Only Word files have tracked changes. Leave out `track`.")
+    edits = [Edit(one.old, one.new, one.everywhere) for one in changes if isinstance(one, jobs.TextEdit)]
+    if len(edits) < len(changes):
+        raise Refusal(Code.INVALID, f"{path.shown} is no docx or pptx file, so each edit is {{old, new}}.")
     with write_lock(path), open_file(path) as file:
         if file.size > EDITED_BYTES:
             raise Refusal(
@@ -135,7 +199,6 @@ def edit_file(call: Call, arguments: EditArguments) -> EditResult:
         data = file.read(0, file.size)
         encoding = corrected(text_of(path, data).encoding, arguments.encoding)
         check_reading(data, encoding)
-        edits = [Edit(edit.old, edit.new, edit.all) for edit in arguments.edits]
         with save.logging_quotes():
             edited = apply_edits(data, encoding, edits, call.cancel)
         save.replace(file, [edited.data], seen=not changed_outside(call, file))
@@ -168,12 +231,7 @@ def write_whole(
                 return counts
             with open_file(path) as file:
                 if not may_replace:
-                    raise Refusal(
-                        Code.EXISTS,
-                        f"{path.shown} exists, and all that it holds would be lost. Change it with "
-                        "edit_workbook or edit_file, or choose another name. Pass `overwrite` only if the "
-                        "user wants it replaced.",
-                    )
+                    raise _exists(path)
                 if append:
                     _append(save, file, content, encoding)
                     return counts
@@ -187,6 +245,50 @@ def write_whole(
                 shown = file.fingerprint
         confirm_overwrite(call, path, *lines_added_and_removed(old, composed.data))
         approved = shown
+
+
+def write_all(files: Mapping[Save, bytes], may_replace: Callable[[SharedPath], bool]) -> None:
+    """All or none: if one fails, those before it are taken back."""
+    taken = [save for save in files if status_of(save.path)]
+    for save in taken:
+        if not may_replace(save.path):
+            raise _exists(save.path)
+    with ExitStack() as way_back:
+        for save in sorted(
+            files, key=taken.__contains__
+        ):  # the new ones first: they are the safer to take back
+            old, made = None, missing_directories(save.path.holder())
+            if save in taken:
+                with open_file(save.path) as file:
+                    old = file.read(0, file.size)
+            write_whole(save, files[save], may_replace=save in taken)
+            way_back.callback(_take_back, save, old, made)
+        way_back.pop_all()
+
+
+def _take_back(save: Save, old: bytes | None, made: list[Writable]) -> None:
+    """Also after a cancellation. A file that someone has changed since stays."""
+    call, path = save.call, save.path
+    with write_lock(path):
+        if not call.journal.left_as_is(path):
+            return
+        if old is not None:
+            with open_file(path) as file:
+                save_over(path, file, [], [old], call.journal, Cancel())
+            call.written(path, len(old), hashlib.sha256(old).hexdigest())
+            return
+        with call.journal.changing(*made, path):
+            remove(path)
+            remove_if_empty(made)
+
+
+def _exists(path: SharedPath) -> Refusal:
+    return Refusal(
+        Code.EXISTS,
+        f"{path.shown} exists, and all that it holds would be lost. Change it with edit_workbook or "
+        "edit_file, "
+        "or choose another name. Pass `overwrite` only if the user wants it replaced.",
+    )
 
 
 def admit_to_write(call: Call, text: str) -> Writable:

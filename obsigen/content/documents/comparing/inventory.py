@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from obsigen.content.documents.formats.package import Link, Package
 from obsigen.content.documents.jobs import CountLosses, Losses
@@ -95,7 +95,7 @@ def count_losses(job: CountLosses, data: bytes) -> Losses:
     for index, (old_size, new_size) in enumerate(job.sizes):
         middle, end = start + old_size, start + old_size + new_size
         old, new = data[start:middle], data[middle:end]
-        lost = lost_parts(old, new)
+        lost = lost_parts(old, new, job.intended.get(index))
         is_in_doubt = index in job.guessed and lost not in ([], [UNREADABLE])
         found.append([] if is_in_doubt and _are_unrelated(old, new) else lost)
         start = end
@@ -118,11 +118,21 @@ def _word_pairs(data: bytes) -> set[tuple[bytes, ...]]:
     return pairs
 
 
-def lost_parts(old: bytes, new: bytes) -> list[str]:
-    """What `old` has and `new` lacks, such as "2 charts" and "the macros"."""
+def lost_parts(old: bytes, new: bytes, intended: Mapping[str, int] | None = None) -> list[str]:
+    """What `old` has and `new` lacks, such as "2 charts" and "the macros", but for what was meant to go."""
     if (before := inventory(old)) is None:
         return []
-    return [UNREADABLE] if (after := inventory(new)) is None else worded(before - after)
+    deleted = -Counter(intended)
+    return [UNREADABLE] if (after := inventory(new)) is None else worded(before - deleted - after)
+
+
+def intended_change(old: bytes, new: bytes) -> dict[str, int]:
+    """How many more or fewer of each kind of part `new` has, for a step that was asked to do just that."""
+    before, after = inventory(old), inventory(new)
+    if before is None or after is None:
+        return {}
+    after.subtract(before)
+    return {name: count for name, count in after.items() if count}
 
 
 def worded(missing: Counter[str]) -> list[str]:

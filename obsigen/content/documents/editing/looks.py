@@ -54,9 +54,9 @@ def put(holder: Node, order: Sequence[str], name: str, details: dict[str, str] |
 
 def new_run(model: Node, text: str) -> Node:
     run = etree.Element(kin(model, "r"))
-    for piece in filter(None, re.split("(\t)", text)) if is_word(model) else [text]:
-        if piece == "\t" and is_word(model):
-            add_child(run, "tab")
+    for piece in filter(None, re.split("([\t\n])", text)) if is_word(model) else [text]:
+        if piece in ("\t", "\n") and is_word(model):
+            add_child(run, "tab" if piece == "\t" else "br")
         else:
             set_text(add_child(run, "t"), piece)
     return run

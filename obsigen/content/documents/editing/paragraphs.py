@@ -12,7 +12,7 @@ from obsigen.content.documents.editing.markup import NO_LEAD, Lead, Look
 from obsigen.content.documents.editing.revisions import Reviser, layout, set_layout, settings_of
 from obsigen.content.documents.editing.runs import is_word, main_run, text_of, visible_runs
 from obsigen.content.documents.formats.package import TRUE, attribute, tag_of, value_at
-from obsigen.content.documents.formats.parts import Node, add_child, detach, kin
+from obsigen.content.documents.formats.parts import Node, Parts, add_child, detach, kin
 
 _ORDER = ("pStyle", "keepNext", "keepLines", "pageBreakBefore", "framePr", "widowControl", "numPr")
 _SLIDE_ORDER = (
@@ -30,24 +30,32 @@ class Styler:
         self.leads = leads
         """Of the paragraphs that have one. Those that are restyled here get the one that was asked for."""
 
-    def restyle(self, paragraph: Node, lead: Lead, *, is_new: bool) -> None:
+    def restyle(self, paragraph: Node, lead: Lead, *, is_new: bool, like: Node = None) -> None:
+        """In Word, `like` is the paragraph to take after, if the caller knows one."""
         if is_word(paragraph):
-            self._in_word(paragraph, settings_of(paragraph), lead, is_new=is_new)
+            self._in_word(
+                paragraph, lead, self._model(paragraph, lead) if like is None else like, is_new=is_new
+            )
         else:
             self._on_slide(paragraph, settings_of(paragraph), lead)
         self.leads[paragraph] = lead
 
-    def _in_word(self, paragraph: Node, settings: Node, lead: Lead, *, is_new: bool) -> None:
-        before, like = layout(paragraph), self._model(paragraph, lead)
+    def _in_word(self, paragraph: Node, lead: Lead, like: Node, *, is_new: bool) -> None:
+        before, settings = layout(paragraph), settings_of(paragraph)
         model = like if like is not None else None if lead.heading else self._body_text(paragraph)
         set_layout(settings, [] if model is None else layout(model))
         if like is None and lead.heading:
             put(settings, _ORDER, "pStyle", {"val": self._heading_style(paragraph, lead.heading)})
         elif like is None and lead.label:
             etree.strip_elements(settings, "{*}ind")
+            family = "list bullet" if lead.label == "-" else "list number"
+            names = (f"{family} {lead.depth + 1}" if lead.depth else family, "list paragraph")
+            if style := style_named(self._parts, *names):
+                put(settings, _ORDER, "pStyle", {"val": style})
+            key = self._list_above(paragraph, lead) or self._list_for(paragraph, lead)
             numbering = put(settings, _ORDER, "numPr")
-            for name, value in (("ilvl", str(lead.depth)), ("numId", self._list_for(paragraph, lead))):
-                _add(numbering, name, val=value)
+            for name, value in (("ilvl", str(lead.depth)), ("numId", key)):
+                add_setting(numbering, name, val=value)
         self._reviser.note_old_layout(settings, before)
         if is_new:
             look_like = etree.Element(kin(paragraph, "r")) if model is None else main_run(model)
@@ -71,6 +79,8 @@ class Styler:
             for other in itertools.takewhile(lambda other: self.leads.get(other, NO_LEAD).label, neighbours):
                 if is_alike(self.leads[other]):
                     return other
+                if self.leads[other].depth < lead.depth:  # under another item, the count starts anew
+                    break
         return self._nearest(paragraph, lambda other: is_alike(other) and other.number == lead.number - 1)
 
     def _nearest(self, paragraph: Node, fits: Callable[[Lead], bool]) -> Node:
@@ -81,8 +91,7 @@ class Styler:
         plain = [
             (other, b"".join(map(etree.tostring, layout(other))), len(text_of(other)))
             for other in itertools.islice(_around(paragraph), 200)
-            if self.leads.get(other, NO_LEAD) == NO_LEAD
-            and not value_at(other, "pPr/pStyle").startswith(("Tit", "Subtit", "TOC", "Caption"))
+            if self.leads.get(other, NO_LEAD) == NO_LEAD and not _is_set_apart(other)
         ]
         amounts = Counter[bytes]()
         for _, kind, length in plain:
@@ -90,52 +99,71 @@ class Styler:
         usual = max(amounts, key=amounts.__getitem__, default=None)
         return next((other for other, kind, length in plain if kind == usual and length), None)
 
-    def _definitions(self, paragraph: Node, kind: str) -> Node:
-        """The root of the styles or of the numbering, which a file may lack."""
-        main = self._parts.main or ""
-        if not self._parts.related(main, kind):
-            name, namespace = self._parts.free_name(f"word/{kind}.xml"), etree.QName(paragraph).namespace
-            media_type = f"application/vnd.openxmlformats-officedocument.wordprocessingml.{kind}+xml"
-            self._parts.write(name, f'<w:{kind} xmlns:w="{namespace}"/>'.encode(), media_type)
-            self._parts.link(main, kind, name)
-        return self._parts.parse(self._parts.related(main, kind)[0])
-
     def _heading_style(self, paragraph: Node, level: int) -> str:
         """Word stores only the styles that have been used."""
-        styles = self._definitions(paragraph, "styles")
+        styles = word_part(self._parts, paragraph, "styles")
         known = {attribute(style, "styleId"): style for style in styles.findall("{*}style")}
         for key, style in known.items():
             if value_at(style, "name").lower() == f"heading {level}":
                 return key
         key = next(key for extra in range(99) if (key := f"Heading{level}{'x' * extra}") not in known)
-        _add(style := _add(styles, "style", type="paragraph", styleId=key), "name", val=f"heading {level}")
+        add_setting(
+            style := add_setting(styles, "style", type="paragraph", styleId=key),
+            "name",
+            val=f"heading {level}",
+        )
         for usual, other in known.items():
             if attribute(other, "type") == "paragraph" and attribute(other, "default") in TRUE:
-                _add(style, "basedOn", val=usual)
-                _add(style, "next", val=usual)
+                add_setting(style, "basedOn", val=usual)
+                add_setting(style, "next", val=usual)
                 break
-        _add(style, "qFormat")
-        _add(settings := _add(style, "pPr"), "keepNext")
-        _add(settings, "spacing", before="240", after="80")
-        _add(settings, "outlineLvl", val=str(level - 1))
-        _add(look := _add(style, "rPr"), "b")
-        _add(look, "sz", val=str(_HEADING_SIZES[level - 1]))
+        add_setting(style, "qFormat")
+        add_setting(settings := add_setting(style, "pPr"), "keepNext")
+        add_setting(settings, "spacing", before="240", after="80")
+        add_setting(settings, "outlineLvl", val=str(level - 1))
+        add_setting(look := add_setting(style, "rPr"), "b")
+        add_setting(look, "sz", val=str(_HEADING_SIZES[level - 1]))
         for twin in self._parts.related(self._parts.main or "", "stylesWithEffects"):  # Word 2010's copy
             self._parts.parse(twin).append(copy.deepcopy(style))
         return key
 
+    def _list_above(self, paragraph: Node, lead: Lead) -> str:
+        """The id of the list of the item above, if that list has a level for an item like this under it."""
+        above = next(paragraph.itersiblings("{*}p", preceding=True), None)
+        if (
+            not lead.depth
+            or self.leads.get(above, NO_LEAD).heading
+            or not (key := value_at(above, "pPr/numPr/numId"))
+        ):
+            return ""
+        numbering = word_part(self._parts, paragraph, "numbering")
+        used = [
+            value_at(one, "abstractNumId")
+            for one in numbering.findall("{*}num")
+            if attribute(one, "numId") == key
+        ]
+        forms = [
+            value_at(level, "numFmt")
+            for level in numbering.iterfind("{*}abstractNum/{*}lvl")
+            if attribute(level.getparent(), "abstractNumId") in used
+            and attribute(level, "ilvl") == str(lead.depth)
+        ]
+        return key if forms and forms[0] != "none" and (forms[0] == "bullet") == (lead.label == "-") else ""
+
     def _list_for(self, paragraph: Node, lead: Lead) -> str:
         """Defines a new list, and gives its id."""
-        numbering = self._definitions(paragraph, "numbering")
+        numbering = word_part(self._parts, paragraph, "numbering")
         definition_id = _free_id(numbering, "abstractNum")
-        definition = _add(numbering, "abstractNum", abstractNumId=definition_id)
+        definition = add_setting(numbering, "abstractNum", abstractNumId=definition_id)
         for depth in range(lead.depth + 1):
-            _add(level := _add(definition, "lvl", ilvl=str(depth)), "start", val=str(lead.number or 1))
-            _add(level, "numFmt", val="bullet" if lead.label == "-" else "decimal")
-            _add(level, "lvlText", val="•" if lead.label == "-" else f"%{depth + 1}{lead.label[-1]}")
-            _add(_add(level, "pPr"), "ind", left=str(720 + 360 * depth), hanging="360")
+            add_setting(
+                level := add_setting(definition, "lvl", ilvl=str(depth)), "start", val=str(lead.number or 1)
+            )
+            add_setting(level, "numFmt", val="bullet" if lead.label == "-" else "decimal")
+            add_setting(level, "lvlText", val="•" if lead.label == "-" else f"%{depth + 1}{lead.label[-1]}")
+            add_setting(add_setting(level, "pPr"), "ind", left=str(720 + 360 * depth), hanging="360")
         list_id = _free_id(numbering, "num")
-        _add(_add(numbering, "num", numId=list_id), "abstractNumId", val=definition_id)
+        add_setting(add_setting(numbering, "num", numId=list_id), "abstractNumId", val=definition_id)
         order = ("numPicBullet", "abstractNum", "num")
         numbering[:] = sorted(numbering, key=lambda node: (*order, tag_of(node)).index(tag_of(node)))
         return list_id
@@ -170,6 +198,36 @@ class Styler:
             dress(run, copy.deepcopy(run), Look(frozenset({"bold"})))
 
 
+def word_part(parts: Parts, like: Node, kind: str) -> Node:
+    """The root of the styles, the numbering or the comments, which is added if the file lacks it."""
+    main = parts.main or ""
+    if not parts.related(main, kind):
+        name, namespace = parts.free_name(f"word/{kind}.xml"), etree.QName(like).namespace
+        media_type = f"application/vnd.openxmlformats-officedocument.wordprocessingml.{kind}+xml"
+        parts.write(name, f'<w:{kind} xmlns:w="{namespace}"/>'.encode(), media_type)
+        parts.link(main, kind, name)
+    return parts.parse(parts.related(main, kind)[0])
+
+
+def style_named(parts: Parts, *names: str) -> str | None:
+    """The id of the first of these that the file has. Its id is translated with Word; its name is not."""
+    styles = (style for part in parts.related(parts.main or "", "styles") for style in parts.parse(part))
+    keys = {value_at(style, "name").lower(): attribute(style, "styleId") for style in styles}
+    return next((keys[name] for name in names if name in keys), None)
+
+
+def is_running_text(paragraph: Node) -> bool:
+    """Whether what follows it should look like it, unlike a title or a line that only looks like a heading."""
+    is_boxed = tag_of(paragraph.getparent()) != "body"
+    return not _is_set_apart(paragraph) and (is_boxed or text_of(paragraph).rstrip().endswith((*".,;!?",)))
+
+
+def _is_set_apart(paragraph: Node) -> bool:
+    return value_at(paragraph, "pPr/pStyle").startswith(("Tit", "Subtit", "TOC", "Caption")) or any(
+        paragraph.find(f"{{*}}pPr/{{*}}{name}") is not None for name in ("framePr", "pageBreakBefore")
+    )
+
+
 def is_in_title(paragraph: Node) -> bool:
     """Of a slide."""
     holders = (shape.find("*/*/{*}ph") for shape in paragraph.iterancestors("{*}sp"))
@@ -186,6 +244,6 @@ def _free_id(numbering: Node, name: str) -> str:
     return str(max(taken, default=0) + 1)
 
 
-def _add(parent: Node, tag: str, **details: str) -> Node:
+def add_setting(parent: Node, tag: str, **details: str) -> Node:
     """Word's attributes have the namespace too."""
     return add_child(parent, tag, **{kin(parent, key): value for key, value in details.items()})

@@ -76,19 +76,21 @@ class Reviser:
                 cell.attrib.update(old.attrib)
                 cell.insert(0, body := _empty_like(source.getparent(), "bodyPr", "lstStyle"))
                 body.append(paragraph)
-            self._insert(
-                part, [pieces], main_run(source), _cursor_beside(paragraph, False, "")[1], frozenset()
-            )
-            if self.track:
-                self._mark_end(paragraph, "ins")
+            self.write(part, paragraph, pieces, main_run(source))
         return row
+
+    def write(self, part: str, paragraph: Node, pieces: list[Piece], model: Node) -> None:
+        """Fills a new paragraph with text that looks like `model`."""
+        self._insert(part, [pieces], model, _cursor_beside(paragraph, False, "")[1], frozenset())
+        if self.track:
+            self.mark_end(paragraph, "ins")
 
     def delete_row(self, row: Node) -> None:
         if self.track:
             for run in row.xpath(".//*[local-name()='r'][not(ancestor::*[local-name()='del'])]"):
                 self.delete(run)
             for paragraph in row.iter("{*}p"):
-                self._mark_end(paragraph, "del")
+                self.mark_end(paragraph, "del")
             self._mark_row(row, "del")
             return
         table = next(row.iterancestors("{*}tbl"))
@@ -115,7 +117,10 @@ class Reviser:
         for number, line in enumerate(lines):
             if number:
                 ended.append(self._break_at(cursor))
-            for text, look in line:
+            for text, look in line if is_word(model) else _with_breaks(line):
+                if text == "\n" and not is_word(model):
+                    cursor.addprevious(etree.Element(kin(model, "br")))
+                    continue
                 unfit = ("ins", "moveTo", "hyperlink") if look.link else ("ins", "moveTo")
                 while tag_of(cursor.getparent()) in unfit:
                     _step_out(cursor)  # one insertion or link can't lie in another
@@ -154,7 +159,7 @@ class Reviser:
         etree.strip_elements(first, "{*}sectPr", "{*}del")
         first.extend([node for node in cursor.itersiblings(preceding=True) if tag_of(node) != "pPr"][::-1])
         if self.track:
-            self._mark_end(first, "ins")
+            self.mark_end(first, "ins")
         else:
             for repeated in paragraph.findall("{*}pPr/{*}pageBreakBefore"):
                 detach(repeated)
@@ -162,7 +167,7 @@ class Reviser:
         return first
 
     def _join(self, paragraph: Node, *, is_last: bool) -> None:
-        following = _neighbour(paragraph.itersiblings())
+        following = neighbour(paragraph.itersiblings())
         ends_section = paragraph.find("{*}pPr/{*}sectPr") is not None
         content = [node for node in paragraph if tag_of(node) not in ("pPr", "endParaRPr")]
         if following is None or tag_of(following) != "p" or ends_section:
@@ -171,12 +176,12 @@ class Reviser:
                     "was not changed: `old` runs past the end of a cell, box or section. Edit each by itself."
                 )
             # Nothing follows that it could join, so it goes only if it is empty and not the only one.
-            before = _neighbour(paragraph.itersiblings(preceding=True))
+            before = neighbour(paragraph.itersiblings(preceding=True))
             if ends_section or before is None or tag_of(before) != "p" or _holds_something(paragraph):
                 return
             following = before
         if self.track:
-            self._mark_end(paragraph, "del")
+            self.mark_end(paragraph, "del")
             return
         if text_of(paragraph) and following.find("{*}pPr/{*}sectPr") is None:  # its own settings hold
             for settings in following.findall("{*}pPr"):
@@ -190,7 +195,7 @@ class Reviser:
 
     def _hand_on_layout(self, paragraph: Node) -> None:
         """Once accepted, joined paragraphs have the settings of the last. They should have the first's."""
-        following = _neighbour(paragraph.itersiblings())
+        following = neighbour(paragraph.itersiblings())
         if following is None or tag_of(following) != "p" or not is_joined_to_next(paragraph):
             return
         earlier = paragraph.itersiblings("{*}p", preceding=True)
@@ -216,7 +221,7 @@ class Reviser:
             etree.SubElement(settings, kin(row, "gridBefore"), {kin(row, "val"): "0"})
         settings.insert(len(settings) - len(settings.findall("{*}trPrChange")), self.mark(row, name))
 
-    def _mark_end(self, paragraph: Node, name: str) -> None:
+    def mark_end(self, paragraph: Node, name: str) -> None:
         settings = settings_of(paragraph)
         if (style := settings.find("{*}rPr")) is None:
             place = sum(tag_of(node) not in _AFTER_MARK for node in settings)
@@ -241,6 +246,11 @@ def layout(paragraph: Node) -> list[Node]:
 
 def set_layout(settings: Node, taken: list[Node]) -> None:
     settings[:] = [*taken, *(node for node in settings if tag_of(node) in _OWN_SETTINGS)]
+
+
+def _with_breaks(line: list[Piece]) -> list[Piece]:
+    """On a slide a line break stands between runs, not in one."""
+    return [(piece, look) for text, look in line for piece in re.split("(\n)", text) if piece]
 
 
 def _cursor_after(old: list[Node]) -> Node:
@@ -293,7 +303,7 @@ def _step_out(cursor: Node) -> None:
     parent.addnext(cursor)
 
 
-def _neighbour(siblings: Iterable[Node]) -> Node:
+def neighbour(siblings: Iterable[Node]) -> Node:
     return next((node for node in siblings if tag_of(node) not in _BETWEEN_PARAGRAPHS), None)
 
 

@@ -32,7 +32,7 @@ _BOX = re.compile("[☐☒☑]")
 
 
 @dataclass
-class _Field:
+class Field:
     code: list[Node] = field(default_factory=list)
     """From its beginning to the separator, and its end. Or the one `fldSimple`."""
     result: list[Node] = field(default_factory=list)
@@ -57,7 +57,7 @@ class Sources:
     ) -> None:
         """`strike_out` deletes a run as a tracked change, if changes are tracked."""
         self._parts, self._roots, self._strike_out = parts, roots, strike_out
-        self._fields = {found.code[0]: found.text for root in roots.values() for found in _fields(root)}
+        self._fields = {found.code[0]: found.text for root in roots.values() for found in fields_in(root)}
         self._controls = {control: _content(control) for control in self._all("sdt")}
         self._links = {key: text for name in roots for key, text, _ in self._linked(name)}
 
@@ -76,7 +76,7 @@ class Sources:
         kinds = [
             kind
             for root in self._roots.values()
-            for found in list(_fields(root))
+            for found in list(fields_in(root))
             if (before := self._fields.get(found.code[0], found.text)) != found.text
             and (kind := self._follow_field(found, before))
         ]
@@ -86,7 +86,7 @@ class Sources:
     def _all(self, name: str) -> list[Node]:
         return [node for root in self._roots.values() for node in root.iter(f"{{*}}{name}")]
 
-    def _follow_field(self, found: _Field, before: str) -> str | None:
+    def _follow_field(self, found: Field, before: str) -> str | None:
         """Gives its kind if it was cut loose."""
         words = found.instruction.split()
         if found.kind == "HYPERLINK":
@@ -201,7 +201,7 @@ def filled_in(story: Story, span: range, old: str, new: str, *, track: bool) -> 
     for sign, wanted in zip(signs, typed, strict=True) if len(signs) == len(typed) else ():
         box = story.at(sign.start()).node.find("{*}ffData/{*}checkBox")
         if box is not None and wanted[0] != sign[0]:
-            _set_state(box, ("size", "sizeAuto", "default", "checked"), int(wanted[0] != "☐"), track=track)
+            set_state(box, ("size", "sizeAuto", "default", "checked"), int(wanted[0] != "☐"), track=track)
             new = new[: wanted.start()] + sign[0] + new[wanted.end() :]
     for _, atom in story.atoms(span.start, span.stop):
         if atom.role is Role.OBJECT and (menu := atom.node.find("{*}ffData/{*}ddList")) is not None:
@@ -209,8 +209,8 @@ def filled_in(story: Story, span: range, old: str, new: str, *, track: bool) -> 
             head, _, tail = old.partition(atom.text)
             choice = new.removeprefix(head).removesuffix(tail)
             if head + choice + tail == new != old and (atom.text not in choice or choice in choices):
-                _check_choice(choice, choices)
-                _set_state(menu, ("result",), choices.index(choice), track=track)
+                check_choice(choice, choices)
+                set_state(menu, ("result",), choices.index(choice), track=track)
                 return old
     return new
 
@@ -219,7 +219,7 @@ def field_edge(run: Node, *, after: bool, is_apart: bool, is_new_line: bool) -> 
     """The run; or if it is at the edge of a field, link or control that new text is no part of, that edge."""
     edge = run
     if is_word(run) and (paragraph := next(run.iterancestors("{*}p"))).find(".//{*}fldChar") is not None:
-        for found in _fields(paragraph):
+        for found in fields_in(paragraph):
             at_edge = found.result and found.result[-1 if after else 0].getparent() is run
             stays_in = found.kind == "FORMTEXT" or (found.kind == "HYPERLINK" and not is_apart)
             if at_edge and (is_new_line or not stays_in) and tag_of(found.code[0]) == "fldChar":
@@ -235,17 +235,17 @@ def field_edge(run: Node, *, after: bool, is_apart: bool, is_new_line: bool) -> 
     return edge
 
 
-def _fields(root: Node) -> Iterator[_Field]:
+def fields_in(root: Node) -> Iterator[Field]:
     """Inner ones first. A field whose end is not in `root` is left out."""
     if not is_word(root):
         return
-    opened: list[tuple[_Field, bool]] = []
+    opened: list[tuple[Field, bool]] = []
     for node in root.iter(*(kin(root, name) for name in ("fldChar", "instrText", "t", "fldSimple"))):
         step = attribute(node, "fldCharType") or tag_of(node)
         if step == "fldSimple":
-            yield _Field([node], list(node.iter(kin(root, "t"))))
+            yield Field([node], list(node.iter(kin(root, "t"))))
         elif step == "begin":
-            opened.append((_Field(), False))
+            opened.append((Field(), False))
         if step == "fldSimple" or not opened:
             continue
         for found, has_result in opened:
@@ -259,7 +259,7 @@ def _fields(root: Node) -> Iterator[_Field]:
             yield opened.pop()[0]
 
 
-def _instruct(found: _Field, instruction: str) -> None:
+def _instruct(found: Field, instruction: str) -> None:
     if tag_of(first := found.code[0]) == "fldSimple":
         first.set(kin(first, "instr"), instruction)
     for number, node in enumerate(node for node in found.code if tag_of(node) == "instrText"):
@@ -327,7 +327,7 @@ def _settle_choice(menu: Node, text: str) -> str:
         attribute(item, "displayText") or attribute(item, "value"): attribute(item, "value") for item in menu
     }
     if tag_of(menu) == "dropDownList":
-        _check_choice(text, values)
+        check_choice(text, values)
     if attribute(menu, "lastValue"):
         menu.set(kin(menu, "lastValue"), values.get(text, text))
     return values.get(text, text)
@@ -347,12 +347,12 @@ def _settle_date(date: Node, text: str, *, is_bound: bool) -> str:
     return {"text": text, "date": moment[:10]}.get(value_at(date, "storeMappedDataAs"), moment)
 
 
-def _check_choice(choice: str, choices: Collection[str]) -> None:
+def check_choice(choice: str, choices: Collection[str]) -> None:
     if choice not in choices:
         raise Fault(f"was not changed: that is a list to choose from. Use one of: {', '.join(choices)}.")
 
 
-def _set_state(field: Node, order: tuple[str, ...], state: int, *, track: bool) -> None:
+def set_state(field: Node, order: tuple[str, ...], state: int, *, track: bool) -> None:
     """The state is the last of the settings in `order`."""
     if track:
         raise Fault("was not changed: Word tracks no change of that box or list. Leave out `track`.")

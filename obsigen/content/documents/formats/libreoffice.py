@@ -16,20 +16,35 @@ from obsigen.content.documents.jobs import Fault
 # Each sheet on one page, or a chart would be cut at the paper's edge.
 _WHOLE_SHEETS = 'pdf:calc_pdf_Export:{"SinglePageSheets":{"type":"boolean","value":"true"}}'
 _EVERY_SLIDE = 'pdf:impress_pdf_Export:{"ExportHiddenSlides":{"type":"boolean","value":"true"}}'
+_NOT_OPENED = (
+    "could not be opened by LibreOffice: it is damaged or has a password, "
+    "or that part of LibreOffice is missing."
+)
 _SHORT_SHEETS_BYTES = 40_000
 _SECONDS = 25  # for computing, which leaves the worker time to answer without it
 
 
 def as_pdf(name: str, data: bytes, *, as_handed_out: bool = False) -> bytes:
     if as_handed_out:
-        without = "can be made a PDF only where LibreOffice is installed. Save it under its own ending."
-        return _converted(data, os.path.splitext(name)[1], "pdf", without)
+        return handed_out([data], os.path.splitext(name)[1])[0]
     kind = kind_of(name, data)
     target = _EVERY_SLIDE if kind is Kind.PPTX else "pdf"
     if kind in WORKBOOKS and len(data) < _SHORT_SHEETS_BYTES:
         target = _WHOLE_SHEETS
     without = "can be shown only where LibreOffice is installed. Use read_file."
     return _converted(data, os.path.splitext(name)[1], target, without)
+
+
+def handed_out(files: Sequence[bytes], ending: str) -> list[bytes]:
+    """Each as a PDF, on its own pages and without hidden slides and sheets."""
+    if not (program := _program()):
+        raise Fault(
+            "can be made a PDF only where LibreOffice is installed. Keep its own ending, or ask the user to "
+            "save it as a PDF."
+        )
+    if len(printed := _run(program, files, ending, "pdf", None)) != len(files):
+        raise Fault(_NOT_OPENED)
+    return printed
 
 
 def modernised(data: bytes) -> bytes:
@@ -55,10 +70,7 @@ def _converted(data: bytes, ending: str, target: str, without: str) -> bytes:
         raise Fault(without)
     for converted in _run(program, [data], ending, target, None):
         return converted
-    raise Fault(
-        "could not be opened by LibreOffice: it is damaged or has a password, "
-        "or that part of LibreOffice is missing."
-    )
+    raise Fault(_NOT_OPENED)
 
 
 def _program() -> str | None:

@@ -120,6 +120,8 @@ def _container(kind: Kind, data: bytes, code_page: str | None) -> Container:
 def _check_selection(kind: Kind, selection: Selection) -> None:
     if (selection.sheet or selection.range) and kind not in WORKBOOKS:
         raise Fault("is not a workbook, so leave out `sheet` and `range`.")
+    if selection.changes and kind not in (Kind.DOCX, Kind.OLD_OFFICE):
+        raise Fault("is not a Word file, so leave out `changes`.")
     if selection.pages and kind not in (Kind.PDF, Kind.PPTX, Kind.IMAGE, Kind.OPEN_DOCUMENT, Kind.OLD_OFFICE):
         raise Fault("has no fixed pages, so leave out `pages`. Use `offset` and `limit`.")
 
@@ -128,6 +130,10 @@ def _lines(kind: Kind, data: bytes, job: Read, notices: Notices) -> Iterable[str
     selection = job.selection
     # Each reader is imported only when it is needed: some take longer to load than to run.
     match kind:
+        case Kind.DOCX if selection.changes:
+            from obsigen.content.documents.reading.tracked import tracked_lines
+
+            return tracked_lines(data, notices)
         case Kind.DOCX:
             from obsigen.content.documents.reading.word import word_lines
 

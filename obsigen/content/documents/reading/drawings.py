@@ -75,7 +75,7 @@ def chart_summary(chart: Element) -> str:
 def chart_figures(chart: Element) -> Iterator[str]:
     """Its values, and its categories if they are numbers or dates, as `_chart_lines` shows them."""
     for values in outermost(chart, "numCache", "numLit", "numDim"):
-        yield from _points(values)
+        yield from chart_points(values)
 
 
 def equation_text(element: Element) -> str:
@@ -140,13 +140,13 @@ def _chart_lines(chart: Element) -> Iterator[str]:
     yield f"[{_heading(chart)}]"
     above = None
     for series in outermost(chart, "ser", "data"):
-        categories = _points(next(outermost(series, "cat", "xVal", "strDim"), None))
+        categories = chart_points(next(outermost(series, "cat", "xVal", "strDim"), None))
         if categories and categories != above:
             yield table_row(["", *(above := categories)])
         name = " ".join(
             value.text or "" for title in series.findall("{*}tx") for value in outermost(title, "v")
         )
-        yield table_row([name, *_points(next(outermost(series, "val", "yVal", "numDim"), None))])
+        yield table_row([name, *chart_points(next(outermost(series, "val", "yVal", "numDim"), None))])
     axes = (
         title for axis in outermost(chart, "catAx", "valAx", "dateAx") for title in outermost(axis, "title")
     )
@@ -168,7 +168,7 @@ def _title_text(title: Element | None) -> str:
     return " ".join(piece.text or paragraph_text(piece) for piece in pieces).strip()
 
 
-def _points(values: Element | None) -> list[str]:
+def chart_points(values: Element | None) -> list[str]:
     if values is None:
         return []
     number_format = next((code.text or "" for code in outermost(values, "formatCode")), "").lower()

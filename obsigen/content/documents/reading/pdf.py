@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 from PIL import Image
 from pypdf import PageObject, PdfReader
 from pypdf.generic import DictionaryObject
-from pypdfium2 import PdfiumError, PdfPage, PdfTextPage, raw
+from pypdfium2 import PdfDocument, PdfiumError, PdfPage, PdfTextPage, raw
 
 from obsigen.content.documents.formats.marks import RAISED
-from obsigen.content.documents.formats.pdf import open_pdf
+from obsigen.content.documents.formats.pdf import form_fields, open_pdf
 from obsigen.content.documents.jobs import Selection
 from obsigen.content.documents.reading.layout import Notices, page_numbers
 from obsigen.content.documents.reading.ocr import LONGEST_SIDE, scan_text
@@ -48,7 +48,7 @@ def pdf_lines(data: bytes, selection: Selection, notices: Notices) -> Iterator[s
     with suppress(Exception):  # pypdf meets a damaged file with errors of every kind
         reader = PdfReader(io.BytesIO(data))
     notices.outline = f"It has {count_text(len(document), 'page')}. Pass `pages`."
-    for number in page_numbers(selection.pages, len(document)):
+    for number in (pages := page_numbers(selection.pages, len(document))):
         yield f"## Page {number}"
         try:
             page = document[number - 1]
@@ -75,8 +75,8 @@ def pdf_lines(data: bytes, selection: Selection, notices: Notices) -> Iterator[s
         page.close()
     for index in range(document.count_attachments()):
         notices.gap("Attached files, which are not read", document.get_attachment(index).get_name())
-    with suppress(Exception):
-        yield from list(_form_lines(reader)) if reader else ()
+    with suppress(PdfiumError):
+        yield from list(_form_lines(document, pages))
 
 
 def _box(page: PdfTextPage, text: str, position: int) -> _Box | None:
@@ -201,8 +201,20 @@ def _comment_lines(page: PdfPage, source: PageObject, notices: Notices) -> Itera
             yield f"[Comment: {contents}]"
 
 
-def _form_lines(reader: PdfReader) -> Iterator[str]:
+def _form_lines(document: PdfDocument, pages: list[int]) -> Iterator[str]:
     """What was typed into a form is not part of any page's text."""
-    filled = {name: field["/V"] for name, field in (reader.get_fields() or {}).items() if field.get("/V")}
-    if lines := [f"{name}: {value}" for name, value in filled.items() if isinstance(value, str | list)]:
-        yield from ("## Form fields", *lines)
+    fields = [
+        one for one in form_fields(document).values() if any(page + 1 in pages for page, _ in one.widgets)
+    ]
+    if fields:
+        yield "## Form fields"
+    for field in fields:
+        about = [field.kind, f"page {field.widgets[0][0] + 1}"]
+        if field.is_fixed and field.kind != "signature":
+            about.append("read-only")
+        if field.label not in ("", field.name):
+            about.append(f'"{" ".join(field.label.split())}"')
+        if field.kind in ("list", "radio buttons"):
+            amount = "any" if field.flags & raw.FPDF_FORMFLAG_CHOICE_MULTI_SELECT else "one"
+            about.append(f"{amount} of: {'; '.join(dict.fromkeys(field.choices))}")
+        yield " ".join(filter(None, (f"{field.name}:", field.value, f"[{', '.join(about)}]")))

@@ -32,6 +32,7 @@ SIGNS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"
 _NOTE_KINDS = {f"{kind}Reference": kind for kind in ("footnote", "endnote", "comment")}
 _FORMS = {"lowerLetter": "a", "upperLetter": "A", "lowerRoman": "i", "upperRoman": "I"}
 _BASE_STYLES = 16
+_TRACKED = f"{TRACKED_CHANGES} read_file with `changes` shows them."
 
 
 def word_lines(package: Package, notices: Notices, shown: dict[Element, str] | None = None) -> Iterator[str]:
@@ -121,7 +122,7 @@ class _Reader:
         """Columns that a row skips or a cell spans are left empty, so the rest stay under their headings."""
         for row in outermost(table, "tr"):
             if child(row, "trPr/del") is not None:
-                self._notices.gap(TRACKED_CHANGES)
+                self._notices.gap(_TRACKED)
                 continue
             texts = [""] * min(int(value_at(row, "trPr/gridBefore", "0")), 64)
             for cell in outermost(row, "tc"):
@@ -171,7 +172,7 @@ class _Reader:
                     if runs and (link := self._links.get(attribute(element, "id"))):
                         self._notices.link(marked(runs), link.target)
                 case "ins" | "del" | "moveFrom":
-                    self._notices.gap(TRACKED_CHANGES)
+                    self._notices.gap(_TRACKED)
                     yield from self._runs(element, styles) if tag == "ins" else ()
 
     def _run(self, run: Element, styles: list[Element]) -> Iterator[tuple[str, Marks]]:

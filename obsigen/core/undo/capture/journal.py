@@ -104,6 +104,12 @@ class TurnJournal:
             with self._lock:
                 recorder.leave(tool)
 
+    def note_intended(self, path: SharedPath, counts: dict[str, int]) -> None:
+        """A tool was asked to change the numbers of this office file's parts by so much, which is no loss."""
+        with self._lock, suppress(OSError):
+            if self._recorder and counts:
+                self._recorder.manifest.add([("intended", path.absolute, counts)])
+
     def stops_calls(self, outside_fence: bool) -> bool:
         """Whether the watcher follows such a command. If not, the snapshot does."""
         from obsigen.core.undo.capture.watcher.kernel import can_watch

@@ -6,6 +6,7 @@ which of two events came first. A *span* is one stretch of a turn's work on one 
 
 import os
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -124,6 +125,8 @@ class TurnRecord:
     """What each device number in the states stood for."""
     repositories: dict[str, tuple[str, int]] = field(default_factory=dict)
     """For each repository that the turn wrote in: its fingerprint, and the order at which it was taken."""
+    intended: dict[str, Counter[str]] = field(default_factory=dict)
+    """For an office file, how many slides, sheets and the like tools were asked to add, less to delete."""
     _has_outcome: bool = False
     _touched: dict[str, PathRecord] = field(default_factory=dict)
     _taken_out: list[str] = field(default_factory=list)
@@ -269,6 +272,8 @@ class TurnRecord:
                 self.drives[device] = drive
             case "repository", path, fingerprint:
                 self.repositories[path] = fingerprint, self.order
+            case "intended", path, counts:
+                self.intended.setdefault(path, Counter()).update(counts)
             case "label", label:
                 self.label = label
             case "share", name, path, backing, hide, protect:

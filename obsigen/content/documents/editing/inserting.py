@@ -1,0 +1,202 @@
+"""Puts new paragraphs and tables, or a comment, into a Word file, in the styles that it already uses."""
+
+import itertools
+from collections.abc import Iterator
+
+from lxml import etree
+
+from obsigen.content.documents.editing import markup
+from obsigen.content.documents.editing.looks import dress, new_run
+from obsigen.content.documents.editing.markup import NO_LEAD, PLAIN, Lead
+from obsigen.content.documents.editing.outline import Grid, Line, outline
+from obsigen.content.documents.editing.paragraphs import (
+    Styler,
+    add_setting,
+    is_running_text,
+    style_named,
+    word_part,
+)
+from obsigen.content.documents.editing.revisions import Reviser, layout, neighbour, settings_of
+from obsigen.content.documents.editing.runs import Story, text_of
+from obsigen.content.documents.editing.tables import new_table
+from obsigen.content.documents.formats.package import attribute, tag_of
+from obsigen.content.documents.formats.parts import Node, kin
+from obsigen.content.documents.jobs import Fault
+
+_MARKDOWN_NUMBERS = (r"[0-9]+\.", r"[0-9]+\)")
+
+
+class Inserter:
+    def __init__(self, reviser: Reviser, styler: Styler, part: str) -> None:
+        self._reviser, self._styler, self._part = reviser, styler, part
+        self.notes: list[str] = []
+
+    def insert(self, anchor: Node, markdown: str, *, is_row: bool) -> None:
+        """`anchor` is the paragraph that `after` names, and `is_row` whether it named that as a table's row."""
+        blocks = outline(markdown, lambda heading: self._shapes(anchor, heading))
+        above = last = self._place(anchor, blocks[0], is_row=is_row)
+        added: list[Node] = []
+        for number, block in enumerate(blocks):
+            if isinstance(block, Grid):
+                if tag_of(last) == "tbl":  # or Word would join the two
+                    added.append(last := self._paragraph(last, Line(NO_LEAD, [])))
+                last.addnext(table := new_table(self._reviser, self._part, last, block))
+                added.append(last := table)
+                if _needs_gap(table, blocks[number + 1 :]):
+                    added.append(last := self._paragraph(last, Line(NO_LEAD, [])))
+            else:
+                has_heading = any(isinstance(one, Line) and one.lead.heading for one in blocks[:number])
+                added.append(last := self._paragraph(last, block, None if has_heading else anchor))
+        self._keep_last_mark(above, last)
+
+    def _lead(self, node: Node) -> Lead:
+        return self._styler.leads.get(node, NO_LEAD)
+
+    def _shapes(self, anchor: Node, heading: int) -> set[str]:
+        """A bare number starts many a sentence, so it is a label only beside such a label."""
+        own = self._lead(anchor).shape
+        return {
+            lead.shape
+            for lead in self._styler.leads.values()
+            if lead.heading == heading and (heading or not lead.label.isalnum() or lead.shape == own)
+        }
+
+    def _place(self, anchor: Node, first: Line | Grid, *, is_row: bool) -> Node:
+        """The paragraph, table or control that the new text follows."""
+        holder = next(anchor.iterancestors("{*}tc", "{*}txbxContent"), None)
+        if holder is not None and tag_of(holder) == "tc":
+            is_section = isinstance(first, Grid) or first.lead.heading
+            if is_row or (is_section and len(holder.findall("{*}p")) == 1):
+                return _outside_controls(next(anchor.iterancestors("{*}tbl")))
+            self.notes.append(
+                "It went into that cell. To follow the table, give `after` as a row with its | marks."
+            )
+        if isinstance(first, Line) and (own := list(self._subordinates(anchor, first.lead))):
+            self.notes.append("It follows all that stands under the heading or item in `after`.")
+            anchor = own[-1]
+        return _outside_controls(anchor)
+
+    def _subordinates(self, anchor: Node, new: Lead) -> Iterator[Node]:
+        """The text under a heading and the items under an item, which a new one of their rank would take over."""
+        old = self._lead(anchor)
+        for node in anchor.itersiblings("{*}p", "{*}tbl", "{*}sdt"):
+            leads = [self._lead(paragraph) for paragraph in node.iter("{*}p")]
+            if 0 < new.heading <= old.heading:
+                is_under = not any(0 < lead.heading <= old.heading for lead in leads)
+            else:
+                is_item = old.label and new.label and not (old.heading or new.heading)
+                is_sibling = new.depth <= old.depth and self._in_list(anchor, new).depth <= old.depth
+                is_under = bool(is_item and is_sibling and self._lead(node).depth > old.depth)
+            if not is_under:
+                return
+            yield node
+
+    def _in_list(self, above: Node, typed: Lead) -> Lead:
+        """What an item is in the list that it follows. Markdown writes (c) or 2.3 as `1.`, and may not indent."""
+        around = itertools.chain([above], above.itersiblings("{*}p", preceding=True))
+        following = above.itersiblings("{*}p")
+        items = [
+            lead
+            for nodes in (around, following)
+            for lead in itertools.takewhile(
+                lambda lead: lead.label and not lead.heading, map(self._lead, nodes)
+            )
+        ]
+        kindred = [lead for lead in items if (lead.label == "-") == (typed.label == "-")]
+        top = min((lead.depth for lead in items), default=0)
+        fits = itertools.chain(
+            (lead for lead in kindred if (lead.shape, lead.depth) == (typed.shape, typed.depth)),
+            (lead for lead in kindred if lead.shape == typed.shape not in (r"\-", *_MARKDOWN_NUMBERS)),
+            (lead for lead in kindred if lead.depth == max(typed.depth, top)),
+            (lead for lead in kindred[:1] if not typed.depth and lead == self._lead(above)),
+        )
+        found = next(fits, typed)
+        return typed if (found.shape, found.depth) == (typed.shape, typed.depth) else found
+
+    def _paragraph(self, above: Node, line: Line, anchor: Node = None) -> Node:
+        """`anchor` is given while the new text goes on from it, with no heading between."""
+        lead, pieces, like = line.lead, line.pieces, None
+        if anchor is not None and self._lead(anchor) == NO_LEAD and not lead.heading:
+            if (
+                lead.label and markup.split_lead(text_of(anchor))[0].shape == lead.shape
+            ):  # a list typed by hand
+                lead, pieces, like = NO_LEAD, [(f"{lead.label} ", PLAIN), *pieces], anchor
+            elif lead == NO_LEAD and anchor.getparent() is above.getparent() and is_running_text(anchor):
+                like = anchor
+        if lead.label and not lead.heading:
+            lead = self._in_list(above, lead)
+        above.addnext(paragraph := etree.Element(kin(above, "p")))
+        self._reviser.write(self._part, paragraph, pieces, paragraph)
+        quote = style_named(self._reviser.parts, "quote") if line.is_quoted and lead == NO_LEAD else None
+        if quote:
+            add_setting(settings_of(paragraph), "pStyle", val=quote)
+        else:
+            self._styler.restyle(paragraph, lead, is_new=True, like=like)
+        return paragraph
+
+    def _keep_last_mark(self, above: Node, last: Node) -> None:
+        """The mark that ends a section, a cell or the text must stay its last, and Word can't reject it."""
+        if tag_of(above) != "p" or tag_of(last) != "p":
+            return
+        following, section = neighbour(last.itersiblings()), above.find("{*}pPr/{*}sectPr")
+        if self._reviser.track and (
+            section is not None or following is None or tag_of(following) == "sectPr"
+        ):
+            if above.find("{*}pPr/{*}rPr/{*}ins") is None:
+                etree.strip_elements(settings_of(last), "{*}ins")
+                self._reviser.mark_end(above, "ins")
+                self._reviser.note_old_layout(settings_of(last), layout(above))
+        if section is not None:
+            settings = settings_of(last)
+            settings.insert(len(settings) - len(settings.findall("{*}pPrChange")), section)
+
+
+def _outside_controls(node: Node) -> Node:
+    """What follows a control's last paragraph is no part of the control."""
+    while tag_of(holder := node.getparent()) == "sdtContent" and neighbour(node.itersiblings()) is None:
+        node = holder.getparent()
+    return node
+
+
+def _needs_gap(table: Node, rest: list[Line | Grid]) -> bool:
+    """A table has no space below it, and can't be the last thing in a cell or a document."""
+    if rest:
+        return isinstance(rest[0], Line) and not rest[0].lead.heading
+    following, above = neighbour(table.itersiblings()), table.getprevious()
+    ends_section = above.find("{*}pPr/{*}sectPr") is not None
+    return following is None or tag_of(following) != "p" or bool(text_of(following)) or ends_section
+
+
+def add_comment(reviser: Reviser, story: Story, span: range, text: str) -> None:
+    runs = [node for node in story.take(span.start, span.stop) if tag_of(node) == "r"]
+    if not runs:
+        raise Fault("was not changed: `old` must be the words that the comment is about.")
+    parts, first, last = reviser.parts, runs[0], runs[-1]
+    word_part(parts, first, "comments").append(comment := reviser.mark(first, "comment"))
+    key = {kin(first, "id"): attribute(comment, "id")}
+
+    def sign(name: str, details: dict[str, str]) -> Node:
+        run = etree.Element(kin(first, "r"))
+        if style := style_named(parts, "annotation reference"):
+            add_setting(add_setting(run, "rPr"), "rStyle", val=style)
+        etree.SubElement(run, kin(first, name), details)
+        return run
+
+    for number, line in enumerate(text.strip().split("\n")):
+        paragraph = add_setting(comment, "p")
+        if style := style_named(parts, "annotation text"):
+            add_setting(settings_of(paragraph), "pStyle", val=style)
+        if not number:
+            paragraph.append(sign("annotationRef", {}))
+        paragraph.append(run := new_run(first, line))
+        dress(run, paragraph, PLAIN)
+    _in_paragraph(first).addprevious(etree.Element(kin(first, "commentRangeStart"), key))
+    _in_paragraph(last).addnext(end := etree.Element(kin(first, "commentRangeEnd"), key))
+    end.addnext(sign("commentReference", key))
+
+
+def _in_paragraph(run: Node) -> Node:
+    """The run, or the link, control or insertion around it: a comment must outlast a rejected insertion."""
+    while tag_of(run.getparent()) != "p":
+        run = run.getparent()
+    return run
