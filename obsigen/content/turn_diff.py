@@ -7,6 +7,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import astuple, dataclass, replace
 from difflib import SequenceMatcher
 from functools import lru_cache
@@ -23,7 +24,7 @@ from obsigen.core.base.diff import diff_pieces
 from obsigen.core.base.errors import Problem, Refusal
 from obsigen.core.base.limits import DOCUMENT_BYTES, MIB
 from obsigen.core.base.redaction import redact
-from obsigen.core.base.visible import count_text, size_text, some_of
+from obsigen.core.base.visible import count_text, size_text
 from obsigen.core.undo.changes import Change, ignored_trees
 from obsigen.core.undo.history import NamedPath, NotKept, StoredTurn
 from obsigen.core.undo.store.tree import State, same_content
@@ -38,6 +39,7 @@ _remembered: dict[Change, list[str]] = {}
 
 MAX_DIFF_BYTES = 8 * 1024 * 1024
 _SECRET = Compared(["secret file, not shown"])
+_TABLE_ENDINGS = (".csv", ".tsv")
 _NOUNS = {"directory": "folder", "fifo": "named pipe"}
 
 
@@ -113,9 +115,8 @@ def summary_of(change: Change, compared: Compared) -> str:
     """One line, for a person who does not read patches."""
     if change.source:
         return f"Renamed from {change.source.shown}."
-    if compared.cells:
-        sheets = list(dict.fromkeys(cell.sheet for cell in compared.cells))
-        amount = f"{count_text(compared.total, 'change')} in {some_of(sheets)}"
+    if compared.summary:
+        amount = compared.summary.removesuffix(".")
     elif compared.paragraphs:
         amount = count_text(compared.total, "paragraph") + (" changed" if change.change == "modified" else "")
     elif compared.diff:
@@ -282,25 +283,36 @@ def _compare_content(turn: StoredTurn, change: Change) -> Compared:
         return Compared(["empty file"])
     if old_text.text == new_text.text:
         return Compared(["same text" + (" in other line ends or encoding" if old != new else "")])
-    return Compared(
-        diff="".join(diff_pieces(change.path.shown, redact(old_text.text), redact(new_text.text)))
-    )
+    before, after = redact(old_text.text), redact(new_text.text)
+    compared = Compared()
+    if before and after and change.path.name.lower().endswith(_TABLE_ENDINGS):
+        versions = (text.encode(errors="replace") for text in (before, after))
+        with suppress(Refusal):  # what is no table still has its lines
+            compared = _compared_by_worker(change.path.shown, *versions, is_csv=True)
+    return replace(compared, diff=compared.diff or "".join(diff_pieces(change.path.shown, before, after)))
 
 
 def _compare_documents(shown: str, old: bytes, new: bytes, size: str) -> Compared:
-    both = Source(shown, len(old) + len(new), chunks=lambda: (old, new))
     try:
-        compared = perform(Compare(both.name, len(old)), both, Compared, Cancel())[0]
+        compared = _compared_by_worker(shown, old, new)
     except Refusal as refusal:
         return Compared([f"{size}; not compared: {refusal.message}"])
-    notes = list(map(redact, compared.notes))
-    if not compared.diff:
-        notes.append(
-            "same text; formatting, pictures or other parts differ" if old and new else f"no text, {size}"
-        )
-    cells = [ChangedCell(*map(redact, astuple(cell))) for cell in compared.cells]
+    if compared.diff:
+        return compared
+    note = "same text; formatting, pictures or other parts differ" if old and new else f"no text, {size}"
+    return replace(compared, notes=[*compared.notes, note])
+
+
+def _compared_by_worker(shown: str, old: bytes, new: bytes, *, is_csv: bool = False) -> Compared:
+    both = Source(shown, len(old) + len(new), chunks=lambda: (old, new))
+    compared = perform(Compare(both.name, len(old), is_csv), both, Compared, Cancel())[0]
     return Compared(
-        notes, redact(compared.diff), cells, list(map(_redacted, compared.paragraphs)), compared.total
+        list(map(redact, compared.notes)),
+        redact(compared.diff),
+        [ChangedCell(*map(redact, astuple(cell))) for cell in compared.cells],
+        list(map(_redacted, compared.paragraphs)),
+        compared.total,
+        redact(compared.summary),
     )
 
 

@@ -14,6 +14,7 @@ _ALL: tuple[Tool[Any], ...] = (
     write.write_file,
     write.edit_file,
     arrange.make_directory,
+    arrange.copy_path,
     arrange.move_path,
     arrange.move_paths,
     arrange.delete_path,

@@ -28,6 +28,7 @@ ATTEMPTS = {
     "write_file": "writing",
     "edit_file": "editing",
     "make_directory": "making",
+    "copy_path": "copying",
     "move_path": "moving",
     "move_paths": "moving",
     "delete_path": "deleting",

@@ -48,7 +48,7 @@ A = TypeVar("A", bound=Answer)
 
 _WORKER = "obsigen.content.documents.worker"
 _FAULT_CHARS = 5000
-_FAULT_CODES = (Code.TOO_LARGE, Code.NOT_FOUND, Code.NO_MATCH, Code.AMBIGUOUS, Code.SECRET)
+_FAULT_CODES = (Code.TOO_LARGE, Code.NOT_FOUND, Code.NO_MATCH, Code.AMBIGUOUS, Code.SECRET, Code.EXISTS)
 _workers = threading.BoundedSemaphore(4)
 
 _KEPT = 4
@@ -66,6 +66,7 @@ class Source:
     """The bytes that a job works on."""
 
     shown: str
+    """Empty for several files, whose faults name their own."""
     size: int = 0
     fingerprint: str = ""
     chunks: Callable[[], Iterable[bytes]] = tuple
@@ -104,13 +105,13 @@ def perform(job: Job, source: Source, expected: type[A], cancel: Cancel) -> tupl
             output = run_parser(_WORKER, given, cancel)
     except Refusal as refusal:
         cancel.check()
-        raise Refusal(refusal.code, f"{source.shown}: {refusal.message}") from None
+        raise Refusal(refusal.code, f"{source.shown}: {refusal.message}".removeprefix(": ")) from None
     line, _, content = output.partition(b"\n")
     try:
         reply = json.loads(line)
         if fault := reply.get("fault"):
             code = next((code for code in _FAULT_CODES if code == fault["code"]), Code.INVALID)
-            raise Refusal(code, f"{source.shown} {redact(fault['message'])[:_FAULT_CHARS]}")
+            raise Refusal(code, f"{source.shown} {redact(fault['message'])[:_FAULT_CHARS]}".lstrip())
         answer = TypeAdapter(expected).validate_python(reply["answer"])
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise Refusal(
@@ -150,16 +151,15 @@ _databases = Shelf()
 _printed = Shelf()
 
 
-def run_query(source: Source, job: Query, cancel: Cancel) -> Rows:
-    """The worker loads each version of a file only once."""
-    key = source.fingerprint, job.encoding, job.code_page
+def run_query(source: Source, job: Query, cancel: Cancel) -> tuple[Rows, bytes]:
+    """With the packed rows of a `whole` result. The worker loads each version of a file only once."""
+    key = source.fingerprint, job.encoding, job.code_page, job.tables
     if kept := _databases.get(key):
-        database = Source(source.shown, chunks=lambda: [kept])
-        return perform(replace(job, loaded=True), database, Rows, cancel)[0]
-    rows, loaded = perform(job, source, Rows, cancel)
-    if loaded:
+        source, job = Source(source.shown, chunks=lambda: [kept]), replace(job, loaded=True)
+    rows, content = perform(job, source, Rows, cancel)
+    if loaded := content[rows.packed_size :]:
         _databases.put(key, loaded)
-    return rows
+    return rows, content[: rows.packed_size]
 
 
 @dataclass(frozen=True, slots=True)
@@ -242,14 +242,16 @@ def _remembered(source: Source, job: Read, cancel: Cancel) -> Document:
 
 
 def _weight(document: Document) -> int:
-    return sum(len(part.text) + 200 for part in document.parts)
+    return sum(len(part.text) + 200 + 100 * len(part.rows) for part in document.parts)
 
 
 def _redacted(part: Part) -> Part:
     member, text, gap, remark, outline = map(
         redact, (part.member, part.text, part.gap, part.remark, part.outline)
     )
-    return replace(part, member=member, text=text, gap=gap, remark=remark, outline=outline)
+    sheets = {name: redact(name) for name in {run.sheet for run in part.rows}}
+    rows = [run._replace(sheet=sheets[run.sheet]) for run in part.rows]
+    return replace(part, member=member, text=text, gap=gap, remark=remark, outline=outline, rows=rows)
 
 
 def _document_holds_token(file: OpenFile, cancel: Cancel) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from obsigen.core.base.errors import Code
 from obsigen.core.base.visible import some_of
@@ -71,6 +71,18 @@ class Unpack:
     code_page: str | None = None
 
 
+class RowRun(NamedTuple):
+    """In a workbook's text, `length` adjacent rows, each of `height` lines and `width` cells."""
+
+    line: int
+    sheet: str
+    row: int
+    left: int
+    width: int
+    height: int = 1
+    length: int = 1
+
+
 @dataclass(frozen=True, slots=True)
 class Part:
     """The text of a file, or of one member in it."""
@@ -87,11 +99,35 @@ class Part:
     depth: int = 0
     """How many containers down it lies from what was read."""
     is_key_file: bool = False
+    rows: list[RowRun] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
 class Reading:
     parts: list[Part]
+
+
+@dataclass(frozen=True, slots=True)
+class TableFile:
+    shown: str
+    label: str
+    """What the column `file` says."""
+    start: int
+    end: int
+    """Where its bytes are in the input."""
+    code_page: str | None = None
+    result_sheet: str | None = None
+    """The sheet in it that the result is saved to, which is not read."""
+
+
+@dataclass(frozen=True, slots=True)
+class TableSource:
+    name: str
+    pattern: str
+    sheet: str | None
+    files: tuple[TableFile, ...]
+    is_glob: bool = False
+    cautions: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +138,10 @@ class Query:
     code_page: str | None = None
     loaded: bool = False
     """Whether the input is the database that an earlier query gave back, in place of the file."""
+    tables: tuple[TableSource, ...] = ()
+    """With these, the input is all their files."""
+    whole: bool = False
+    """Whether all rows come back, packed for `SaveRows`, and none as `Rows`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,6 +154,19 @@ class Rows:
     error: str | None = None
     caution: str = ""
     """What was left out of those tables, or guessed."""
+    count: int = 0
+    packed_size: int = 0
+    """Of a whole result. Its bytes come before those of the database."""
+
+
+@dataclass(frozen=True, slots=True)
+class SaveRows:
+    """The input is the workbook that gets the sheet, or nothing for a new file."""
+
+    rows: bytes
+    is_csv: bool
+    sheet: str | None = None
+    overwrite: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -373,6 +426,8 @@ class Compare:
 
     name: str
     old_size: int
+    is_csv: bool = False
+    """If so, both are UTF-8 and redacted already."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -397,6 +452,8 @@ class Compared:
     paragraphs: list[list[Run]] = field(default_factory=list)
     total: int = 0
     """How many cells or paragraphs changed, listed or not."""
+    summary: str = ""
+    """For tables: what was done to them, in a sentence for each sheet."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -430,6 +487,7 @@ Job = (
     Read
     | Unpack
     | Query
+    | SaveRows
     | View
     | Print
     | EditCells

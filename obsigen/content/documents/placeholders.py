@@ -1,4 +1,4 @@
-"""The `{{name}}` marks of templates and of their files' paths. The Runtime and the worker both import this."""
+"""The `{{name}}` marks of templates and of their files' paths. Both the Runtime and the worker use this."""
 
 import re
 import unicodedata

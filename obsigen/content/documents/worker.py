@@ -27,6 +27,10 @@ def perform(job: jobs.Job, data: bytes) -> tuple[jobs.Answer, bytes]:
             from obsigen.content.documents.query.running import query
 
             return query(job, data)
+        case jobs.SaveRows():
+            from obsigen.content.documents.query.saving import save_rows
+
+            return save_rows(job, data)
         case jobs.View():
             from obsigen.content.documents.pictures import view
 
@@ -43,16 +47,10 @@ def perform(job: jobs.Job, data: bytes) -> tuple[jobs.Answer, bytes]:
             from obsigen.content.documents.editing.document import edit_text
 
             return edit_text(job, data)
-        case jobs.MakeWorkbook():
-            from obsigen.content.documents.creating.workbook import make_workbook
-
-            return make_workbook(job)
-        case jobs.ListPictures():
-            from obsigen.content.documents.creating.markdown import picture_paths
-
-            return jobs.Paths(picture_paths(job.markdown)), b""
-        case jobs.MakeReport() | jobs.JoinPdf() | jobs.ListRecords() | jobs.Fill():
-            return _create(job, data)
+        case jobs.MakeWorkbook() | jobs.ListPictures() | jobs.MakeReport():
+            return _create(job)
+        case jobs.JoinPdf() | jobs.ListRecords() | jobs.Fill():
+            return _assemble(job, data)
         case jobs.Compare():
             from obsigen.content.documents.comparing.changes import compare
 
@@ -61,12 +59,22 @@ def perform(job: jobs.Job, data: bytes) -> tuple[jobs.Answer, bytes]:
             return _inspect(job, data), b""
 
 
-def _create(
-    job: jobs.MakeReport | jobs.JoinPdf | jobs.ListRecords | jobs.Fill, data: bytes
-) -> tuple[jobs.Answer, bytes]:
+def _create(job: jobs.MakeWorkbook | jobs.ListPictures | jobs.MakeReport) -> tuple[jobs.Answer, bytes]:
     match job:
+        case jobs.MakeWorkbook():
+            from obsigen.content.documents.creating.workbook import make_workbook
+
+            return make_workbook(job)
+        case jobs.ListPictures():
+            from obsigen.content.documents.creating.markdown import picture_paths
+
+            return jobs.Paths(picture_paths(job.markdown)), b""
         case jobs.MakeReport():
             return jobs.Written(), _report(job)
+
+
+def _assemble(job: jobs.JoinPdf | jobs.ListRecords | jobs.Fill, data: bytes) -> tuple[jobs.Answer, bytes]:
+    match job:
         case jobs.JoinPdf():
             from obsigen.content.documents.creating.joining import join_pdf
 

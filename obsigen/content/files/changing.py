@@ -1,12 +1,14 @@
-"""Saves, moves and deletes permitted files and folders. A copy for undo comes first; hard links are kept."""
+"""Saves, copies, moves and deletes permitted files and folders. Undo gets its copy first."""
 
 import errno
+import hashlib
 import os
 import secrets
 import stat
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 
 from obsigen.content.files.walking import everything_under
 from obsigen.core.access.credentials import HEAD_BYTES
@@ -160,13 +162,18 @@ def rename(old: Writable, new: Writable) -> None:
 
 def carry(old: Writable, new: Writable, cancel: Cancel) -> None:
     """A move to another drive. Nothing is removed until all of it has arrived."""
-    ways = [(), *contents(old, cancel)]
-    _copy_one(old, new)
+    copy_tree(old, new, list(contents(old, cancel)), cancel)
+    remove(old)
+
+
+def copy_tree(
+    old: Readable, new: Writable, ways: Sequence[tuple[str, ...]], cancel: Cancel
+) -> list[tuple[Writable, int, str]]:
+    """All or none. `ways` are its `contents`. Gives each new file with its size and SHA-256."""
+    files = [_copy_one(old, new, cancel)]
     try:
-        for way in ways[1:]:
-            cancel.check()
-            _copy_one(old.inside(*way), new.inside(*way))
-        for way in reversed(ways):
+        files += (_copy_one(old.inside(*way), new.inside(*way), cancel) for way in ways)
+        for way in reversed([(), *ways]):
             if stat.S_ISDIR(mode := existing(old.inside(*way)).st_mode):
                 with suppress(PermissionError), new.inside(*way).open_directory() as fd:
                     os.fchmod(fd, stat.S_IMODE(mode))
@@ -174,22 +181,31 @@ def carry(old: Writable, new: Writable, cancel: Cancel) -> None:
         with suppress(OSError):
             remove(new)
         raise
-    remove(old)
+    return list(filter(None, files))
 
 
-def _copy_one(old: Writable, new: Writable) -> None:
-    status = existing(old)
-    with old.open_parent() as old_fd, new.open_parent() as new_fd:
+def _copy_one(old: Readable, new: Writable, cancel: Cancel) -> tuple[Writable, int, str] | None:
+    cancel.check()
+    status, digest = existing(old), hashlib.sha256()
+
+    def counted(file: OpenFile) -> Iterator[bytes]:
+        for chunk in file.chunks():
+            cancel.check()
+            digest.update(chunk)
+            yield chunk
+
+    with new.open_parent() as new_fd:
         if stat.S_ISDIR(status.st_mode):
             os.mkdir(new.name, 0o700, dir_fd=new_fd)
-        elif stat.S_ISLNK(status.st_mode):
-            os.symlink(os.readlink(old.name, dir_fd=old_fd), new.name, dir_fd=new_fd)
-        else:
-            times = (status.st_atime_ns, status.st_mtime_ns)
+            return None
+        with old.open_parent() as old_fd:
+            if stat.S_ISLNK(status.st_mode):
+                os.symlink(os.readlink(old.name, dir_fd=old_fd), new.name, dir_fd=new_fd)
+                return None
+            keep_times = partial(os.utime, ns=(status.st_atime_ns, status.st_mtime_ns))
             with open_file_at(old_fd, old) as file:
-                replace_file(
-                    new_fd, new.name, file.chunks(), like=file.fd, prepare=lambda fd: os.utime(fd, ns=times)
-                )
+                create_file(new_fd, new.name, counted(file), like=file.fd, prepare=keep_times)
+                return new, file.size, digest.hexdigest()
 
 
 def rename_all(

@@ -4,7 +4,7 @@ import base64
 import operator
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -72,6 +72,8 @@ class Walk:
     start: Position = field(default_factory=Position)
     depth: int = DEPTH
     include_ignored: bool = False
+    on_directory: Callable[[Readable, tuple[str, ...], int], None] | None = None
+    """Is given each directory that is entered, the way to it and its descriptor."""
 
     ignored: int = 0
     unopened: list[str] = field(default_factory=list)
@@ -95,6 +97,8 @@ class Walk:
     def _visit(
         self, path: Readable, relative: tuple[str, ...], fd: int, ignoring: Ignoring
     ) -> Iterator[Batch]:
+        if self.on_directory:
+            self.on_directory(path, relative, fd)
         if not self.include_ignored:
             ignoring = ignoring.with_files_of(path, fd)
         entries = sorted(visible_entries(path, fd), key=operator.attrgetter("name"))

@@ -36,6 +36,17 @@ def visible_entries(directory: SharedPath, fd: int) -> list[os.DirEntry[str]]:
     return [entry for entry in entries if entry.name not in hidden] if hidden else entries
 
 
+def hidden_endings(directory: SharedPath, fd: int) -> Counter[str]:
+    """How many files with each ending `visible_entries` leaves out. Folders count under "/"."""
+    entries = list(os.scandir(fd))
+    hidden = hidden_names(directory, [entry.name for entry in entries])
+    return Counter(
+        "/" if entry.is_dir(follow_symlinks=False) else os.path.splitext(entry.name)[1].lower()
+        for entry in entries
+        if entry.name in hidden
+    )
+
+
 def was_or_is_hidden(path: SharedPath) -> bool:
     """For a path of a stored turn: by the rules of that turn's time, or by today's."""
     today = [share for share in load_settings().shares if share.path == path.share.path]

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from obsigen.core.access.causes import KeptFromAgent, Rule, rule_remedy
 from obsigen.core.access.credentials import key_file_kind
 from obsigen.core.access.gate import Ask, Refuse, judge_write
-from obsigen.core.access.opening import OpenFile, Readable, Writable, existing, write_lock
+from obsigen.core.access.opening import OpenFile, Readable, Writable, status_of, write_lock
 from obsigen.core.access.paths import MAX_PATH_LENGTH, SharedPath, is_within, locate
 from obsigen.core.access.paths import resolve as resolve_among
 from obsigen.core.access.questions import (
@@ -107,6 +107,22 @@ def admit_move(call: Call, source: str, destination: str) -> tuple[Writable, Wri
     _obtain(call, "move", new, old)
     record(PathUsed(call.turn.id, call.step, "move", old.shown, new.shown))
     return Writable(old.share, old.parts), Writable(new.share, new.parts)
+
+
+def admit_copied(call: Call, top: Readable, ways: Iterable[tuple[str, ...]]) -> list[tuple[str, ...]]:
+    """The ways to all that is in `top`. A copy would take a file out from under the rule that hides it."""
+    shares, admitted = call.working_shares(), []
+    for way in ways:
+        inner = top.inside(*way)
+        path = locate(inner.seen, shares) or inner  # a share inside this one has rules of its own
+        if is_in_git_store(path.parts):
+            raise KeptFromAgent(f"{top.shown} holds git's history, which is not copied. Use git clone.")
+        try:
+            judge(call, path, "read")
+        except KeptFromAgent:
+            raise _holds_secret(top, "") from None
+        admitted.append(way)
+    return admitted
 
 
 def check_link_move(new: SharedPath) -> None:
@@ -241,14 +257,19 @@ def _needing_consent(
     try:
         yield from (path for path in inside() if judge(call, path, action) or is_held_by_office(call, path))
     except Refusal as refusal:
-        if refusal.code is not Code.SECRET or not stat.S_ISDIR(existing(top).st_mode):
+        status = status_of(top)  # a copy is not there yet
+        if refusal.code is not Code.SECRET or (status and not stat.S_ISDIR(status.st_mode)):
             raise
-        # The refusal itself would give away a hidden name.
-        raise Refusal(
-            Code.SECRET,
-            f"{top.shown} holds a file that is kept from the agent, or would be after the {action}. "
-            "Nothing was changed. Take the other files one by one, or ask the user.",
-        ) from None
+        raise _holds_secret(top, f", or would be after the {action}") from None
+
+
+def _holds_secret(top: SharedPath, otherwise: str) -> Refusal:
+    """In place of the file's own refusal, which would give away a hidden name."""
+    return Refusal(
+        Code.SECRET,
+        f"{top.shown} holds a file that is kept from the agent{otherwise}. "
+        "Nothing was changed. Take the other files one by one, or ask the user.",
+    )
 
 
 def _obtain(call: Call, action: Writing, *paths: SharedPath) -> None:

@@ -74,6 +74,8 @@ class Tool(Generic[R]):
     seats: int = MAX_CALLS_IN_FLIGHT
     """How many of its calls run at once. The others wait."""
     writes: bool = False
+    writes_with: str | None = None
+    """An argument with which a tool that otherwise only reads may write."""
     destructive: bool = False
     idempotent: bool = False
     open_world: bool = False
@@ -83,6 +85,9 @@ class Tool(Generic[R]):
 
     def __post_init__(self) -> None:
         self.free_seats = threading.Semaphore(self.seats)
+
+    def may_write(self, arguments: object) -> bool:
+        return self.writes or (isinstance(arguments, dict) and arguments.get(self.writes_with) is not None)
 
 
 def tool(title: str = "", **options: Any) -> Callable[[Callable[["Call", Any], R]], Tool[R]]:

@@ -53,7 +53,9 @@ def serve(turns: Turns, tools: Mapping[str, Tool[Any]], render: Render, request:
     tool, call = tools.get(request.tool), None
     name = tool.name if tool else "unknown"  # any other name is the tenant's free text, and is not logged
     try:
-        with _step(turns, request, name, writes=tool is not None and tool.writes) as call:
+        with _step(
+            turns, request, name, writes=tool is not None and tool.may_write(request.arguments)
+        ) as call:
             if tool is None:
                 _check_may_run(call)
                 raise _no_such_tool(request.tool, tools)

@@ -48,9 +48,16 @@ def replace_file(
         os.rename(spare, name, src_dir_fd=dir_fd, dst_dir_fd=dir_fd)
 
 
-def create_file(dir_fd: int, name: str, chunks: Iterable[bytes]) -> None:
+def create_file(
+    dir_fd: int,
+    name: str,
+    chunks: Iterable[bytes],
+    *,
+    like: int | None = None,
+    prepare: Callable[[int], None] | None = None,
+) -> None:
     """As `replace_file`, but raise FileExistsError if the name is taken."""
-    with _draft(dir_fd, name, chunks, None, None) as spare:
+    with _draft(dir_fd, name, chunks, like, prepare) as spare:
         try:
             os.link(spare, name, src_dir_fd=dir_fd, dst_dir_fd=dir_fd, follow_symlinks=False)
         except OSError as error:

@@ -20,7 +20,7 @@ from obsigen.core.road.request import MAX_WHOLE_FILE_CALLS
 from obsigen.tools.documents.templates import filled_files
 from obsigen.tools.files.fields import CellValue, PathText, when_given
 from obsigen.tools.files.saved import Save, SavedResult, ending_of
-from obsigen.tools.files.write import admit_to_write, write_all, write_whole
+from obsigen.tools.files.write import admit_to_write, is_the_turns_own, write_all, write_whole
 
 _FORMS = (
     "Give `markdown` for a .docx, .pdf or .pptx path, or `sheets` for an .xlsx, or for a .pdf "
@@ -107,7 +107,7 @@ def create_document(call: Call, arguments: CreateArguments) -> CreateResult:
         if markdown:
             job = jobs.MakeReport(kind, markdown, _pictures(call, path, markdown))
         written, data = perform(job, Source(path.shown), jobs.Written, call.cancel)
-    write_whole(save, data, may_replace=arguments.overwrite or _is_the_turns_own(call, path))
+    write_whole(save, data, may_replace=arguments.overwrite or is_the_turns_own(call, path))
     save.notes += written.notes
     return CreateResult(**save.report())
 
@@ -136,23 +136,12 @@ def _from_template(call: Call, arguments: CreateArguments, template: str) -> Cre
     saves = [Save(call, admit_to_write(call, path)) for path in files]
     write_all(
         dict(zip(saves, files.values(), strict=True)),
-        lambda path: arguments.overwrite or _is_the_turns_own(call, path),
+        lambda path: arguments.overwrite or is_the_turns_own(call, path),
     )
     if len(saves) > 1:
         notes.insert(0, f"The files are {jobs.listed(save.path.shown for save in saves)}.")
     saves[0].notes += notes
     return CreateResult(**saves[0].report(), files=len(saves) if arguments.rows_from else None)
-
-
-def _is_the_turns_own(call: Call, path: SharedPath) -> bool:
-    """Whether the turn made it. A user's file that was moved here and changed also shows as created."""
-    if not call.journal.left_as_is(path):
-        return False
-    alike = [
-        change for change in call.journal.changes() if ending_of(change.path.name) == ending_of(path.name)
-    ]
-    is_new = any(change.change == "created" and change.path.absolute == path.absolute for change in alike)
-    return is_new and not any(change.change == "deleted" for change in alike)
 
 
 def _sheet(sheet: Sheet) -> jobs.NewSheet:

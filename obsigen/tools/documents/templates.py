@@ -98,8 +98,7 @@ def _records(call: Call, template: OpenFile, rows_from: str, job: jobs.ListRecor
                 raise Refusal(
                     Code.SECRET,
                     f"{redact(key)} in row {record.row} of {file.path.shown} is a secret, which a new file "
-                    "would "
-                    "give away. Nothing was written. Leave that column out.",
+                    "would give away. Nothing was written. Leave that column out.",
                 )
     return listing
 
@@ -124,8 +123,7 @@ def _paths(call: Call, pattern: str, records: Sequence[jobs.Record]) -> list[str
             raise Refusal(
                 Code.EXISTS,
                 f"Rows {other} and {record.row} would both be {place.shown}. Nothing was written. Put a "
-                "column "
-                "that tells them apart into `path`.",
+                "column that tells them apart into `path`.",
             )
     return paths
 

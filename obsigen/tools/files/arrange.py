@@ -1,4 +1,4 @@
-"""make_directory, delete_path, move_path and move_paths."""
+"""make_directory, delete_path, copy_path, move_path and move_paths."""
 
 import stat
 from collections import Counter
@@ -12,6 +12,7 @@ from obsigen.content.documents.client import Source
 from obsigen.content.files.changing import (
     carry,
     contents,
+    copy_tree,
     directories_made,
     missing_directories,
     remove,
@@ -19,11 +20,20 @@ from obsigen.content.files.changing import (
 )
 from obsigen.content.text.decoding import has_document_name
 from obsigen.core.access.gate import require_removable
-from obsigen.core.access.opening import Writable, existing, open_file, status_of, write_lock
+from obsigen.core.access.opening import Readable, Writable, existing, open_file, status_of, write_lock
 from obsigen.core.access.paths import SharedPath, is_within, spelling_on_disk
 from obsigen.core.base.errors import Code, Refusal
 from obsigen.core.base.limits import MOVES
-from obsigen.core.road.admission import admit_move, admit_write, admitted_trees, check_link_move, resolve
+from obsigen.core.road.admission import (
+    admit_copied,
+    admit_move,
+    admit_read,
+    admit_write,
+    admitted_trees,
+    check_link_move,
+    judge,
+    resolve,
+)
 from obsigen.core.road.call import Arguments, Call, Result, tool
 from obsigen.core.undo.unfinished_moves import Mover
 from obsigen.tools.files.fields import PathText, require_name
@@ -42,6 +52,11 @@ class DeleteArguments(Arguments):
 class MoveArguments(Arguments):
     source: PathText
     destination: PathText = Field(description="The new path with its name, not the folder to put it in.")
+
+
+class CopyArguments(Arguments):
+    source: str
+    destination: str = Field(description="The copy's own path.")
 
 
 class Move(Arguments):
@@ -97,6 +112,38 @@ def delete_path(call: Call, arguments: DeleteArguments) -> PathResult:
     with admitted_trees(call, "delete", (path,), affected), call.journal.changing(path, recursive=True):
         remove(path)
     return PathResult(path=path.shown)
+
+
+@tool("Copy", writes=True)
+def copy_path(call: Call, arguments: CopyArguments) -> PathResult:
+    """Copy a file or folder. It never overwrites.
+
+    Missing folders are made, and permissions and dates are kept. A folder that holds a secret file or git's
+    history is refused whole. The user can undo the copy.
+    """
+    old = admit_read(call, arguments.source)
+    status, new = existing(old), resolve(call, arguments.destination, follow=False)
+    judge(call, new, "write")  # first, or a refusal would tell that a hidden file exists
+    _require_free(old, new, "copy")
+    if stat.S_ISREG(status.st_mode):
+        require_name(arguments.destination)
+        _check_ending(call, old, new)
+    if is_within(new.seen, old.seen):
+        raise Refusal(Code.INVALID, f"{old.shown} can't be copied into itself. Choose another `destination`.")
+    copy = admit_write(call, new)
+    ways = admit_copied(call, old, contents(old, call.cancel))
+    with admitted_trees(call, "write", (copy,), lambda: (copy.inside(*way) for way in ways)):
+        _require_free(old, copy, "copy")
+        missing = missing_directories(copy.holder())
+        with (
+            call.journal.changing(*missing),
+            directories_made(missing),
+            call.journal.changing(copy, *(copy.inside(*way) for way in ways), recursive=True),
+        ):
+            files = copy_tree(old, copy, ways, call.cancel)
+    for file in files:
+        call.written(*file)
+    return PathResult(path=new.shown)
 
 
 @tool("Move or rename", writes=True, destructive=True)
@@ -167,10 +214,8 @@ def _moved(
     """What lies in `old`, at both places. Refuses a move that can't be made."""
     status = existing(old)
     is_itself = new != old and new.parent.child(spelling_on_disk(new.parent.absolute, new.name)) == old
-    if not (vacated or is_itself) and (taken := status_of(new)):
-        into = f"To move into that folder, give {new.child(old.name).shown}."
-        advice = into if stat.S_ISDIR(taken.st_mode) else "Use another name."
-        raise Refusal(Code.EXISTS, f"{new.shown} exists, and a move never overwrites. {advice}")
+    if not (vacated or is_itself):
+        _require_free(old, new, "move")
     if stat.S_ISREG(status.st_mode):
         require_name(typed)
         _check_ending(call, old, new)
@@ -182,7 +227,14 @@ def _moved(
         yield from (old.inside(*way), new.inside(*way))
 
 
-def _check_ending(call: Call, old: Writable, new: Writable) -> None:
+def _require_free(old: SharedPath, new: SharedPath, verb: str) -> None:
+    if taken := status_of(new):
+        into = f"To {verb} into that folder, give {new.child(old.name).shown}."
+        advice = into if stat.S_ISDIR(taken.st_mode) else "Use another name."
+        raise Refusal(Code.EXISTS, f"{new.shown} exists, and a {verb} never overwrites. {advice}")
+
+
+def _check_ending(call: Call, old: Readable, new: SharedPath) -> None:
     """A new ending may put a wrong one right, but converts nothing."""
     if ending_of(old.name) != ending_of(new.name) and any(has_document_name(end.name) for end in (old, new)):
         with open_file(old) as file:

@@ -4,6 +4,7 @@ import os
 import stat
 import time
 from collections import Counter
+from contextlib import suppress
 from typing import Any, Literal, NotRequired
 
 from pydantic import Field
@@ -24,6 +25,7 @@ from obsigen.core.road.call import Arguments, Call, Result, tool
 from obsigen.tools.files.fields import Cursor, IncludeIgnored, NextCursor, Note, PathText, note_of
 from obsigen.tools.wording import aside, join_lines
 
+_WORDED_TIME = "\t2026-03-05 14:07"
 _REASONS_GIVEN = 10
 
 
@@ -51,16 +53,23 @@ class Listed(TypedDict):
     name: str
     kind: Literal["file", "directory", "link", "other"]
     size: int
+    modified: str | None
 
 
 class ListResult(Page):
     entries: list[Listed] = Field(
-        description=f"Up to {LISTED_ENTRIES}, named relative to `path`. Only a file has a size."
+        description=f"Up to {LISTED_ENTRIES}, named relative to `path`. Only a file has a size. "
+        "`modified` is the device's local time, as in 2026-03-05T14:07:00+01:00."
     )
 
     def worded(self) -> str:
         endings = {"directory": "/", "link": " (link)", "other": " (not a file)"}
-        rows = [entry["name"] + endings.get(entry["kind"], f"\t{entry['size']}") for entry in self.entries]
+        rows = [
+            entry["name"]
+            + endings.get(entry["kind"], f"\t{entry['size']}")
+            + (f"\t{when[:10]} {when[11:16]}" if (when := entry["modified"]) else "")
+            for entry in self.entries
+        ]
         return self.with_rows(rows, empty="[Nothing is listed.]")
 
 
@@ -79,7 +88,7 @@ class FindResult(Page):
 
 @tool("List a folder", wording=ListResult.worded)
 def list_directory(call: Call, arguments: ListArguments) -> ListResult:
-    """List the files and folders in a folder, sorted by name, with each one's kind and size in bytes.
+    """List the files and folders in a folder, sorted by name, with each one's kind, bytes and date.
 
     For a shared folder itself, pass just its name. Secret files and what .gitignore ignores are left out, and
     links are not followed.
@@ -91,7 +100,7 @@ def list_directory(call: Call, arguments: ListArguments) -> ListResult:
     for batch in walk.batches():
         prefix = batch.prefix
         for entry in batch.entries:
-            if not room.takes(prefix, entry.name):
+            if not room.takes(prefix, entry.name, _WORDED_TIME):
                 walk.stopped_at = Position(batch.relative, entry.name)
                 return ListResult.model_construct(entries=entries, **page_fields(walk))
             entries.append(_listed(batch.fd, prefix, entry))
@@ -155,15 +164,23 @@ def _directory(path: Readable) -> Readable:
 
 
 def _listed(dir_fd: int, prefix: str, entry: Entry) -> Listed:
-    name = prefix + shown_name(entry.name)
+    name, size, modified = prefix + shown_name(entry.name), 0, None
+    with suppress(OSError):  # gone meanwhile, or in a folder that can be listed but not entered
+        status = os.lstat(entry.name, dir_fd=dir_fd)  # `entry.stat` would keep each answer, which is slower
+        size, modified = status.st_size, _local_time(status.st_mtime_ns // 10**9)
     if entry.is_file(follow_symlinks=False):
-        try:  # `entry.stat` would keep each answer, which is slower
-            return {"name": name, "kind": "file", "size": os.lstat(entry.name, dir_fd=dir_fd).st_size}
-        except OSError:  # gone meanwhile, or in a folder that can be listed but not entered
-            return {"name": name, "kind": "file", "size": 0}
+        return {"name": name, "kind": "file", "size": size, "modified": modified}
     if entry.is_dir(follow_symlinks=False):
-        return {"name": name, "kind": "directory", "size": 0}
-    return {"name": name, "kind": "link" if entry.is_symlink() else "other", "size": 0}
+        return {"name": name, "kind": "directory", "size": 0, "modified": modified}
+    return {"name": name, "kind": "link" if entry.is_symlink() else "other", "size": 0, "modified": modified}
+
+
+def _local_time(seconds: int) -> str | None:
+    try:
+        text = time.strftime("%Y-%m-%dT%H:%M:%S%z", time.localtime(seconds))
+    except (OverflowError, OSError, ValueError):  # some archives leave absurd times
+        return None
+    return f"{text[:-2]}:{text[-2:]}"
 
 
 class SearchArguments(WalkArguments):

@@ -2,12 +2,15 @@
 
 import base64
 import hashlib
+import itertools
+import json
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from obsigen.content.documents.client import Source, extract, extract_file, picture_of, raw_bytes
-from obsigen.content.documents.jobs import Read, Selection, View
+from obsigen.content.documents.jobs import Part, Read, Selection, View
+from obsigen.content.documents.row_labels import labelled, row_at
 from obsigen.content.text.decoding import binary_kind, image_type, is_document, is_picture
 from obsigen.content.text.stream import TextStream, Window, encoding_of, line_window
 from obsigen.core.access.opening import OpenFile, open_file
@@ -53,7 +56,12 @@ class ReadResult(Result):
     next_column: Annotated[int | None, when_given("The `column` of the rest of a line that was cut.")] = None
     total_lines: Annotated[int | None, when_given("Given when the end was reached.")] = None
     encoding: Annotated[str | None, when_given("The text file's own. Writes and edits keep it.")] = None
+    row_numbers: Annotated[
+        list[int | None] | None, when_given("In a workbook, the row of each line, if it is one with cells.")
+    ] = None
     note: Note = None
+    labelled: str | None = Field(None, exclude=True)
+    """A workbook's text for a model, with row numbers and column letters."""
     image: dict[str, Any] | None = Field(None, exclude=True)
     offset: int = Field(exclude=True)
 
@@ -65,7 +73,9 @@ class ReadResult(Result):
 
     def worded(self) -> str:
         text = self.text or self.base64 or ""
-        if self.kind in ("text", "document") and text:
+        if self.labelled is not None:
+            text = self.labelled
+        elif self.kind in ("text", "document") and text:
             lines = enumerate(text.removesuffix("\n").split("\n"), self.offset)
             text = "\n".join(f"{number}\t{line}" for number, line in lines)
         where = f"{self.offset}, column={self.next_column}" if self.next_column else self.next_offset
@@ -87,8 +97,8 @@ class AttachmentResult(Result):
 
 @tool("Read a file", wording=ReadResult.worded, seats=MAX_WHOLE_FILE_CALLS)
 def read_file(call: Call, arguments: ReadArguments) -> ReadResult:
-    """Read text, an image, or the text of an office, PDF, mail or zip file, a page at a time. The line
-    numbers are not in the file. For a large table use query_table.
+    """Read text, an image, or the text of an office, PDF, mail or zip file, a page at a time. Line
+    numbers are not in the file; a sheet shows its real rows. For a large table use query_table.
 
     For a long file pass `offset` and `limit`, and go on from `next_offset`. Secret files are refused, and
     tokens show as [redacted ...] markers.
@@ -144,9 +154,12 @@ def _read(call: Call, file: OpenFile, arguments: ReadArguments) -> tuple[dict[st
         job = Read(file.path.name, selection, arguments.member, encoding=arguments.encoding)
         part = extract_file(file, job, call.cancel).parts[0]
         window = line_window([(1, part.text)], *wanted)
+        labels: dict[str, Any] = {}
+        if part.rows:
+            window, labels = _with_rows(part, window, arguments, page_bytes)
         is_long = window.next_line is not None or len(window.text) > _LONG_CHARS
         note = note_of(part.gap, part.remark, part.outline if is_long else None)
-        return {"kind": "document", **_lines(window, note)}, window.text.encode()
+        return {"kind": "document", **_lines(window, note), **labels}, window.text.encode()
     if (media_type := image_type(file.head)) and page_bytes and file.size > _SMALL_IMAGE_BYTES:
         picture, data = picture_of(
             Source.of_file(file), View(1, None), is_office_file=False, cancel=call.cancel
@@ -165,6 +178,29 @@ def _read(call: Call, file: OpenFile, arguments: ReadArguments) -> tuple[dict[st
     guess = f"The encoding {stream.encoding.name} is a guess. If letters look wrong, pass `encoding`."
     fields = _lines(window, None if stream.encoding.sure else guess)
     return {"kind": "text", "encoding": stream.encoding.name, **fields}, window.text.encode()
+
+
+def _with_rows(
+    part: Part, window: Window, arguments: ReadArguments, page_bytes: int | None
+) -> tuple[Window, dict[str, Any]]:
+    """A model's page ends where its labelled form is full."""
+    first, lines, labels = arguments.offset, window.text.removesuffix("\n").split("\n"), {}
+    if page_bytes and window.text:
+        texts = list(
+            labelled(part.rows, lines, first, is_cut=arguments.column > 1 or bool(window.next_column))
+        )
+        sizes = itertools.accumulate(len(json.dumps(text, ensure_ascii=False).encode()) for text in texts)
+        count = sum(size <= page_bytes for size in sizes)
+        if not count:  # one row that fits only without its letters
+            texts, count = list(labelled(part.rows, lines[:1], first, is_cut=True)), 1
+        while count < len(texts) and not texts[count]:  # the other lines of the last row
+            count += 1
+        if count < len(lines):
+            lines = lines[:count]
+            window = Window("".join(f"{line}\n" for line in lines), first + count)
+        labels["labelled"] = join_lines(*texts[:count])
+    found = (row_at(part.rows, line) for line in range(first, first + len(lines))) if window.text else ()
+    return window, {**labels, "row_numbers": [row and row[1] for row in found]}
 
 
 def _image(media_type: str, data: bytes, told: str) -> dict[str, Any]:

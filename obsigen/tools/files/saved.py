@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import Field
 
 from obsigen.content.documents.client import Source, perform
-from obsigen.content.documents.jobs import EditCells, EditText, Endings, Identify, Written
+from obsigen.content.documents.jobs import EditCells, EditText, Endings, Identify, SaveRows, Written
 from obsigen.content.files.changing import other_names, save_new, save_over
 from obsigen.content.syntax.checking import NotCheckable, Syntax, check_syntax, language_of
 from obsigen.content.text.decoding import (
@@ -136,7 +136,7 @@ class Save:
             return None
 
 
-def rewrite(save: Save, job: EditCells | EditText) -> Written:
+def rewrite(save: Save, job: EditCells | EditText | SaveRows) -> Written:
     """Have the worker change an office file, and save what it gives back."""
     call, path = save.call, save.path
     with write_lock(path), open_file(path) as file, save.logging_quotes():

@@ -62,8 +62,7 @@ _NAME_BYTES = 240
 _EDIT_FORMS = (
     'An edit is {"old": "30 days", "new": "45 days"}. In docx it may be {"after": "on site.", "markdown": '
     '"## Terms"}, {"after": "Leak", "row": ["Rust", 90]} or {"old": "30 days", "comment": "Why?"}. In pptx '
-    "it "
-    'may be {"after_slide": 2, "markdown": "# Title"}, {"delete_slide": 3} or {"slide": 2, "chart_rows": '
+    'it may be {"after_slide": 2, "markdown": "# Title"}, {"delete_slide": 3} or {"slide": 2, "chart_rows": '
     '[["", "Q1"], ["Sales", 120]]}.'
 )
 
@@ -168,8 +167,8 @@ def write_file(call: Call, arguments: WriteArguments) -> WriteResult:
 
 @tool("Edit a file", seats=MAX_WHOLE_FILE_CALLS, writes=True, destructive=True)
 def edit_file(call: Call, arguments: EditArguments) -> EditResult:
-    r"""Replace exact text in a text, docx or pptx file, or add to one in its own styles. Each `old` must occur
-    once, unless `all`. Edits apply in order, all or none.
+    r"""Replace exact text in a text, docx or pptx file, or add to one in its own styles. Each `old` must
+    occur once, unless `all`. Edits apply in order, all or none.
 
     Take in enough of the text around `old`. Write \n for a line end whatever the file
     uses: every other byte stays as it is. A refusal shows the nearest lines (no_match) or every place that
@@ -254,9 +253,7 @@ def write_all(files: Mapping[Save, bytes], may_replace: Callable[[SharedPath], b
         if not may_replace(save.path):
             raise _exists(save.path)
     with ExitStack() as way_back:
-        for save in sorted(
-            files, key=taken.__contains__
-        ):  # the new ones first: they are the safer to take back
+        for save in sorted(files, key=taken.__contains__):  # new ones first, as the safer to take back
             old, made = None, missing_directories(save.path.holder())
             if save in taken:
                 with open_file(save.path) as file:
@@ -282,12 +279,22 @@ def _take_back(save: Save, old: bytes | None, made: list[Writable]) -> None:
             remove_if_empty(made)
 
 
+def is_the_turns_own(call: Call, path: SharedPath) -> bool:
+    """Whether the turn made it. A user's file that was moved here and changed also shows as created."""
+    if not call.journal.left_as_is(path):
+        return False
+    alike = [
+        change for change in call.journal.changes() if ending_of(change.path.name) == ending_of(path.name)
+    ]
+    is_new = any(change.change == "created" and change.path.absolute == path.absolute for change in alike)
+    return is_new and not any(change.change == "deleted" for change in alike)
+
+
 def _exists(path: SharedPath) -> Refusal:
     return Refusal(
         Code.EXISTS,
         f"{path.shown} exists, and all that it holds would be lost. Change it with edit_workbook or "
-        "edit_file, "
-        "or choose another name. Pass `overwrite` only if the user wants it replaced.",
+        "edit_file, or choose another name. Pass `overwrite` only if the user wants it replaced.",
     )
 
 

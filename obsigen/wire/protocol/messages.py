@@ -258,9 +258,9 @@ def full_entry(tool: Tool[Any]) -> dict[str, Any]:
         "inputSchema": tool.arguments.model_json_schema(schema_generator=_WithoutUpperLengths),
         "outputSchema": output,
         "annotations": {
-            "readOnlyHint": not tool.writes,
+            "readOnlyHint": not _can_write(tool),
             "destructiveHint": tool.destructive,
-            "idempotentHint": tool.idempotent or not tool.writes,
+            "idempotentHint": tool.idempotent or not _can_write(tool),
             "openWorldHint": tool.open_world,
         },
     }
@@ -272,8 +272,12 @@ def brief_entry(tool: Tool[Any]) -> dict[str, Any]:
         "name": tool.name,
         "description": " ".join(tool.description.partition("\n\n")[0].split()),
         "inputSchema": {"properties": {}, **_plain(schema, schema.get("$defs", {}))},
-        "annotations": {"destructiveHint": tool.destructive} if tool.writes else {"readOnlyHint": True},
+        "annotations": {"destructiveHint": tool.destructive} if _can_write(tool) else {"readOnlyHint": True},
     }
+
+
+def _can_write(tool: Tool[Any]) -> bool:
+    return tool.writes or tool.writes_with is not None
 
 
 class _WithoutUpperLengths(GenerateJsonSchema):

@@ -1,8 +1,8 @@
 """Show what a turn changed: the latest turn, or the one named.
 
 Inside a share, it is that share's latest turn. With --path, it is the latest that changed that path.
-It shows that turn's own change, even if the file has changed since. Secret files are named, never shown.
-Changes in folders that git ignores, such as node_modules, are counted.
+It opens with a line for each file. It shows that turn's own change, even if the file has changed since.
+Secret files are named, never shown. Changes in folders that git ignores, such as node_modules, are counted.
 
 Examples:
   obsigen-runtime diff
@@ -12,19 +12,22 @@ Examples:
 """
 
 import argparse
+from contextlib import suppress
 
 from obsigen.app.cli.arguments import add_path_option, add_turn_argument
 from obsigen.app.cli.commands.undo import meant_path, say_which_share
-from obsigen.content.turn_diff import compare, headline, lines_of, losses, review
+from obsigen.content.documents.jobs import Compared
+from obsigen.content.turn_diff import compare, headline, lines_of, losses, review, summary_of
 from obsigen.core.base.errors import Problem
 from obsigen.core.base.visible import count_text, visible
 from obsigen.core.undo.changes import Change
-from obsigen.core.undo.history import find_turn, latest_turn, share_here
+from obsigen.core.undo.history import StoredTurn, find_turn, latest_turn, share_here
 from obsigen.core.undo.timeline import PathState
 from obsigen.dialogs.console import Style, say, styled, warn
 
 _STYLES: dict[str, Style] = {"+": "green", "-": "red", "@": "cyan"}
 _FOLDERS_LISTED = 20
+_FILES_SUMMARISED = 200
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,12 +49,15 @@ def run(arguments: argparse.Namespace) -> int:
     say_which_share(share)
     for loss in [] if arguments.names else losses(turn, changes.shown):
         say(styled(visible(str(loss)), "red"))
+    compared = {} if arguments.names else _summarise(turn, changes.shown)
     states = {} if reversal == "undone" else turn.path_states()
     status = 0
     for change in changes.shown:
         say(("" if arguments.names else "\n") + _heading(change, states.get(change.path.seen, "in force")))
+        if arguments.names:
+            continue
         try:
-            if lines := [] if arguments.names else list(map(_coloured, lines_of(compare(turn, change)))):
+            if lines := list(map(_coloured, lines_of(compared.pop(change, None) or compare(turn, change)))):
                 say("\n".join(lines))
         except Problem as problem:
             warn(problem.message)
@@ -59,6 +65,19 @@ def run(arguments: argparse.Namespace) -> int:
     if changes.counted:
         say(styled("\n" + "\n".join(_counts(changes.counted)), "dim"))
     return status
+
+
+def _summarise(turn: StoredTurn, changes: list[Change]) -> dict[Change, Compared]:
+    """Says a line for each file, and gives the comparisons that it made for that."""
+    files = [change for change in changes if "file" in (change.before.kind, change.after.kind)]
+    compared = {}
+    for change in files[:_FILES_SUMMARISED]:
+        with suppress(Problem):  # it is told with the file's details
+            compared[change] = compare(turn, change)
+            say(visible(f"  {change.path.shown}: {summary_of(change, compared[change])}"))
+    if rest := files[_FILES_SUMMARISED:]:
+        say(f"  and {count_text(len(rest), 'more file')}")
+    return compared
 
 
 def _heading(change: Change, state: PathState) -> str:

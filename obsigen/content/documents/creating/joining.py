@@ -8,7 +8,7 @@ from contextlib import closing
 from typing import Any
 
 from pypdf import PdfReader, PdfWriter
-from pypdf.generic import NameObject, TextStringObject
+from pypdf.generic import ArrayObject, NameObject, TextStringObject
 from pypdfium2 import raw
 
 from obsigen.content.documents.formats.images import frame_count, open_image, upright
@@ -101,10 +101,8 @@ def _append(
     _resolve_links(reader, pages)
     form = reader.root_object.get("/AcroForm")
     if form is not None and isinstance(form := form.get_object(), dict):
-        form.pop(
-            "/XFA", None
-        )  # a second copy of the whole form, which Acrobat would show in place of the pages
-        own = [field.get_object() for field in (form["/Fields"] if "/Fields" in form else ())]
+        form.pop("/XFA", None)  # a copy of the whole form, which Acrobat would show in place of the pages
+        own = [field.get_object() for field in form.get("/Fields", ArrayObject()).get_object()]
         renamed = [field for field in own if field.get("/T") in fields]
         for field in renamed:  # fields of one name show one value
             field[NameObject("/T")] = TextStringObject(f"{field['/T']} ({number})")
@@ -119,7 +117,7 @@ def _append(
 
 
 def _resolve_links(reader: Any, pages: list[int]) -> None:
-    """A link that names its target could end in another file's place of that name, so it is given the page."""
+    """A link that names its target could end at another file's place of that name, so it gets the page."""
     targets = {str(name).removeprefix("/"): target for name, target in reader.named_destinations.items()}
     for link in (note.get_object() for page in pages for note in reader.pages[page].annotations or ()):
         holder, key = (

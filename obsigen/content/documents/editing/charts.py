@@ -98,7 +98,7 @@ def _label(cell: Scalar) -> str:
 
 
 def _figures(rows: list[list[Scalar]], old: list[Node]) -> _Figures:
-    """read_file shows a row for each series, and a sheet has a column for each. The labels tell which this is."""
+    """read_file shows a series as a row, and a sheet has it as a column. The labels tell which this is."""
     if len(rows) < 2 or len(rows[0]) < 2 or any(len(row) != len(rows[0]) for row in rows):
         raise Fault(f"was not changed: `chart_rows` needs a header and rows of one length, as in {_EXAMPLE}.")
     names, categories = set(map(_name_of, old)), set(chart_points(_data(old[0], "cat", "xVal")))

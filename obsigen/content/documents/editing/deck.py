@@ -90,7 +90,7 @@ class Deck:
             )
 
     def _unlink(self, source: str, slide: str) -> bool:
-        """Takes out the links and the places in custom shows that lead to it. Gives whether there were any."""
+        """Takes out the links and the places in custom shows that lead to it. Says if there were any."""
         keys = [key for key, link in self._parts.links(source).items() if link.target == slide]
         for key in keys:
             for node in list(self._parts.parse(source).iter(*(f"{{*}}{name}" for name in _REFERENCES))):

@@ -112,7 +112,7 @@ def _matches(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
 
 
 def anchors(found: Found, edit: Insertion | NewRow | Comment) -> list[tuple[Match, Node]]:
-    """The one paragraph or row that is meant, and then its copy, if it is in a text box that is stored twice."""
+    """The one paragraph or row that is meant, and then its copy, since a text box is stored twice."""
     every = [(match, _anchor(match, found, edit)) for match in found.matches]
     every = [(match, node) for match, node in every if node is not None]
     if not isinstance(edit, Comment):

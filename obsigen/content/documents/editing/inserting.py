@@ -32,7 +32,7 @@ class Inserter:
         self.notes: list[str] = []
 
     def insert(self, anchor: Node, markdown: str, *, is_row: bool) -> None:
-        """`anchor` is the paragraph that `after` names, and `is_row` whether it named that as a table's row."""
+        """`anchor` is the paragraph that `after` names, and `is_row` whether it named a table's row."""
         blocks = outline(markdown, lambda heading: self._shapes(anchor, heading))
         above = last = self._place(anchor, blocks[0], is_row=is_row)
         added: list[Node] = []
@@ -77,7 +77,7 @@ class Inserter:
         return _outside_controls(anchor)
 
     def _subordinates(self, anchor: Node, new: Lead) -> Iterator[Node]:
-        """The text under a heading and the items under an item, which a new one of their rank would take over."""
+        """What lies under a heading or an item, which a new one of its rank would take over."""
         old = self._lead(anchor)
         for node in anchor.itersiblings("{*}p", "{*}tbl", "{*}sdt"):
             leads = [self._lead(paragraph) for paragraph in node.iter("{*}p")]
@@ -92,7 +92,7 @@ class Inserter:
             yield node
 
     def _in_list(self, above: Node, typed: Lead) -> Lead:
-        """What an item is in the list that it follows. Markdown writes (c) or 2.3 as `1.`, and may not indent."""
+        """An item's place in the list that it follows. Markdown writes (c) as `1.`, and may not indent."""
         around = itertools.chain([above], above.itersiblings("{*}p", preceding=True))
         following = above.itersiblings("{*}p")
         items = [
@@ -139,13 +139,11 @@ class Inserter:
         if tag_of(above) != "p" or tag_of(last) != "p":
             return
         following, section = neighbour(last.itersiblings()), above.find("{*}pPr/{*}sectPr")
-        if self._reviser.track and (
-            section is not None or following is None or tag_of(following) == "sectPr"
-        ):
-            if above.find("{*}pPr/{*}rPr/{*}ins") is None:
-                etree.strip_elements(settings_of(last), "{*}ins")
-                self._reviser.mark_end(above, "ins")
-                self._reviser.note_old_layout(settings_of(last), layout(above))
+        is_end = section is not None or following is None or tag_of(following) == "sectPr"
+        if self._reviser.track and is_end and above.find("{*}pPr/{*}rPr/{*}ins") is None:
+            etree.strip_elements(settings_of(last), "{*}ins")
+            self._reviser.mark_end(above, "ins")
+            self._reviser.note_old_layout(settings_of(last), layout(above))
         if section is not None:
             settings = settings_of(last)
             settings.insert(len(settings) - len(settings.findall("{*}pPrChange")), section)

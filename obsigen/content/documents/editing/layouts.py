@@ -1,4 +1,4 @@
-"""A deck's layouts: which one suits a new slide, and the place, size and bullets that its placeholders inherit."""
+"""A deck's layouts: which one suits a new slide, and what its placeholders inherit."""
 
 from collections import Counter
 from collections.abc import Sequence

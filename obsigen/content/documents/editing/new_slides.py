@@ -76,7 +76,7 @@ class SlideMaker:
         self.notes: list[str] = []
 
     def made(self, markdown: str, first: int) -> list[str]:
-        """The new parts, for the caller to list in the deck. `first` is the number that the first will have."""
+        """The new parts, for the caller to list in the deck. `first` is the first one's number."""
         names: list[str] = []
         for draft in _drafts(markdown):
             layout = best_layout(
@@ -142,7 +142,7 @@ class SlideMaker:
                 if count > 2 or not page:
                     count = min(max(count, 2), len(block.rows) - 1)
                     page.append(block._replace(rows=block.rows[:count]))
-                    block = block._replace(rows=[block.rows[0], *block.rows[count:]])
+                    block = block._replace(rows=[block.rows[0], *block.rows[count:]])  # noqa: PLW2901
                 yield page
                 page, room = [], whole
             if (height := self._height_of(block, layout, scale)) > room and page:
@@ -207,9 +207,9 @@ class SlideMaker:
     def _fill(self, part: str, body: Node, lines: list[Line], layout: Layout, holder: Node, box: Box) -> None:
         starts: dict[int, int] = {}
         for lead, pieces, _ in lines:
-            if lead.heading:  # a slide has one title, so this is a bold line
-                pieces = [(text, look._replace(styles=look.styles | {"bold"})) for text, look in pieces]
-            paragraph = self._write(part, body, pieces)
+            more = {"bold"} if lead.heading else set()  # a slide has one title, so a heading is a bold line
+            looks = [(text, look._replace(styles=look.styles | more)) for text, look in pieces]
+            paragraph = self._write(part, body, looks)
             paragraph.insert(0, settings := etree.Element(kin(paragraph, "pPr")))
             if lead.depth:
                 settings.set("lvl", str(lead.depth))
@@ -257,7 +257,7 @@ class SlideMaker:
         _place(frame[1], box._replace(height=sum(int(row.get("h")) for row in table[2:])), table)
 
     def _copy_marginals(self, tree: Node, layout: Layout, number: int) -> None:
-        """A footer, date or slide number shows only if the slide has it, so it is taken from a slide like this."""
+        """A footer, date or slide number shows only if the slide has it, so it is taken from a neighbour."""
         parts = self._parts
         alike = (slide for slide in self._slides if layout.name in parts.related(slide, "slideLayout"))
         if not (model := next(alike, self._beside)):

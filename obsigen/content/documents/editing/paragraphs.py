@@ -217,7 +217,7 @@ def style_named(parts: Parts, *names: str) -> str | None:
 
 
 def is_running_text(paragraph: Node) -> bool:
-    """Whether what follows it should look like it, unlike a title or a line that only looks like a heading."""
+    """Whether what follows should look like it, unlike a title or a line that only looks like a heading."""
     is_boxed = tag_of(paragraph.getparent()) != "body"
     return not _is_set_apart(paragraph) and (is_boxed or text_of(paragraph).rstrip().endswith((*".,;!?",)))
 

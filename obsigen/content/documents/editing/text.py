@@ -207,9 +207,8 @@ class Text:
         if len(_ASIDE.findall(new)) > len(_ASIDE.findall(old)):
             raise Fault(
                 "was not changed: that note or comment would stand on the slide, for all to see. Add to a "
-                "line of "
-                "the slide's notes, or use `slide.notes_slide` in obsigen-python. For text on the slide, "
-                "write **Notes:**."
+                "line of the slide's notes, or use `slide.notes_slide` in obsigen-python. For text on the "
+                "slide, write **Notes:**."
             )
         return found
 
@@ -228,8 +227,7 @@ class Text:
         if self._reviser.track and not all(is_word(match.place.holder) for match in found.matches):
             raise Fault(
                 "was not changed: `old` is in a chart, diagram, equation or picture's description, where "
-                "Word "
-                "tracks no changes. Edit the other places one by one with `track`, and that one without."
+                "Word tracks no changes. Edit the other places one by one with `track`, and that one without."
             )
 
 

@@ -56,21 +56,25 @@ class OfficeTemplate:
         for link in _links(parts, roots):
             link.set("Target", _filled_address(unquote(link.get("Target")), values))
         for part, root in roots.items():
-            for name, field in list(_merge_fields(root)):
-                _merge(field, values[key_of(name)])
-            for name, field in list(_form_fields(root)):
-                if key_of(name) in values:
-                    _fill_form_field(name, field, values[key_of(name)])
-            for control in list(_controls(root)):
-                for name in [name for name in _names(control) if key_of(name) in values][:1]:
-                    _fill_control(reviser, part, control, name, values[key_of(name)])
-            if is_word(root):
-                reviser.renumber(root)
+            _fill_fields(reviser, part, root, values)
         sources.follow()
         _end_mail_merge(parts)
         if self._tokens:
             refuse_bared(self._tokens, {token.marker for token in find_tokens(_text(places))})
         return parts.saved()
+
+
+def _fill_fields(reviser: Reviser, part: str, root: Node, values: Mapping[str, str]) -> None:
+    for name, field in list(_merge_fields(root)):
+        _merge(field, values[key_of(name)])
+    for name, field in list(_form_fields(root)):
+        if key_of(name) in values:
+            _fill_form_field(name, field, values[key_of(name)])
+    for control in list(_controls(root)):
+        for name in [name for name in _names(control) if key_of(name) in values][:1]:
+            _fill_control(reviser, part, control, name, values[key_of(name)])
+    if is_word(root):
+        reviser.renumber(root)
 
 
 def _roots(parts: Parts, places: Iterable[TextPlace]) -> dict[str, Node]:
@@ -110,8 +114,7 @@ def _merge_fields(root: Node) -> Iterator[tuple[str, Field]]:
         elif field.kind in _ONLY_BY_WORD or "MERGEFIELD" in field.instruction.upper():
             raise Fault(
                 f"was not filled: only Word's own mail merge computes its {field.kind} field. Ask the user "
-                "to "
-                "put plain merge fields or {{name}} marks in its place."
+                "to put plain merge fields or {{name}} marks in its place."
             )
 
 

@@ -99,8 +99,7 @@ def _check(data: bytes, wanted: dict[str, str]) -> None:
     if refused := [name for name, value in wanted.items() if fields[name].value != value]:
         raise Fault(
             f"was not filled: {listed(refused)} does not take that value. The field may be locked or hidden, "
-            "or "
-            "limited to one line or to fewer letters."
+            "or limited to one line or to fewer letters."
         )
     typed = [field for name in wanted if (field := fields[name]).kind == "text"]
     typed = [field for field in typed if not field.flags & raw.FPDF_FORMFLAG_TEXT_PASSWORD]
@@ -113,8 +112,7 @@ def _check(data: bytes, wanted: dict[str, str]) -> None:
             if Counter("".join(field.value.split())) - Counter(shown):
                 raise Fault(
                     f"was not filled: {field.name} would not show all of its value. It is too long for the "
-                    "box, "
-                    "or no font has its letters. Shorten it."
+                    "box, or no font has its letters. Shorten it."
                 )
 
 

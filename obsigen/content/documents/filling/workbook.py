@@ -2,7 +2,6 @@
 
 import re
 
-from obsigen.content.documents.editing.workbook import edit_cells
 from obsigen.content.documents.formats.kinds import Kind
 from obsigen.content.documents.formats.package import Package
 from obsigen.content.documents.formats.sheets import cell_name
@@ -11,6 +10,7 @@ from obsigen.content.documents.jobs import CellEdit, EditCells, Fault, Record, S
 from obsigen.content.documents.placeholders import MARK, key_of, names_in
 from obsigen.content.documents.reading.layout import Notices, sentences
 from obsigen.content.documents.reading.workbook import sheets_of
+from obsigen.content.documents.restructuring.steps import edit_workbook
 
 _PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,11})(?:\.\d{1,9})?")
 
@@ -37,7 +37,7 @@ class WorkbookTemplate:
 
     def filled(self, record: Record) -> bytes:
         edits = [CellEdit(sheet, cell, _value(text, record)) for (sheet, cell), text in self._cells.items()]
-        return edit_cells(EditCells(edits), self._data)[1]
+        return edit_workbook(EditCells(edits), self._data)[1]
 
 
 def _value(text: str, record: Record) -> Scalar:

@@ -1,6 +1,7 @@
 """Converts an office file, where LibreOffice is installed."""
 
 import glob
+import io
 import os
 import shutil
 import subprocess
@@ -13,9 +14,10 @@ from obsigen.content.documents.formats.kinds import WORKBOOKS, Kind, kind_of
 from obsigen.content.documents.formats.package import has_stream
 from obsigen.content.documents.jobs import Fault
 
-# Each sheet on one page, or a chart would be cut at the paper's edge.
+# Each small sheet on one page, or a chart would be cut at the paper's edge.
 _WHOLE_SHEETS = 'pdf:calc_pdf_Export:{"SinglePageSheets":{"type":"boolean","value":"true"}}'
 _EVERY_SLIDE = 'pdf:impress_pdf_Export:{"ExportHiddenSlides":{"type":"boolean","value":"true"}}'
+_NOT_SHOWN = "can be shown only where LibreOffice is installed. Use read_file."
 _NOT_OPENED = (
     "could not be opened by LibreOffice: it is damaged or has a password, "
     "or that part of LibreOffice is missing."
@@ -28,11 +30,29 @@ def as_pdf(name: str, data: bytes, *, as_handed_out: bool = False) -> bytes:
     if as_handed_out:
         return handed_out([data], os.path.splitext(name)[1])[0]
     kind = kind_of(name, data)
-    target = _EVERY_SLIDE if kind is Kind.PPTX else "pdf"
-    if kind in WORKBOOKS and len(data) < _SHORT_SHEETS_BYTES:
-        target = _WHOLE_SHEETS
-    without = "can be shown only where LibreOffice is installed. Use read_file."
-    return _converted(data, os.path.splitext(name)[1], target, without)
+    ending = os.path.splitext(name)[1]
+    if kind in WORKBOOKS:
+        return _sheets_as_pdf(data, ending, kind)
+    return _converted(data, ending, _EVERY_SLIDE if kind is Kind.PPTX else "pdf", _NOT_SHOWN)
+
+
+def _sheets_as_pdf(data: bytes, ending: str, kind: Kind) -> bytes:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    from obsigen.content.documents.formats.sheet_pages import fits_one_page, in_readable_pages
+
+    is_small = False
+    with suppress(CalamineError):
+        if kind is not Kind.XLSX:  # converting it only to measure it would double the wait
+            book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+            is_small = all(
+                fits_one_page(*(book.get_sheet_by_name(one).end or (0, 0))) for one in book.sheet_names
+            )
+    if not is_small:
+        modern = data if kind is Kind.XLSX else _converted(data, ending, "xlsx", _NOT_SHOWN)
+        if paged := in_readable_pages(modern):
+            return _converted(paged, ".xlsx", "pdf", _NOT_SHOWN)
+    return _converted(data, ending, _WHOLE_SHEETS, _NOT_SHOWN)
 
 
 def handed_out(files: Sequence[bytes], ending: str) -> list[bytes]:

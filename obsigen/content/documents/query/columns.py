@@ -39,7 +39,7 @@ _DATE = re.compile(
     r"(\d{1,4}|[A-Za-z]{3,9})(\. ?|[-/ ])(\d\d?|[A-Za-z]{3,9})(?:[.,] ?|[-/ ])(\d{1,4})" + _TIME
 )
 # A leading zero, more digits than a spreadsheet keeps, or a telephone number.
-_IDENTIFIER = re.compile(r"0\d+|\d{16,}|\+[\d ]{10,}")
+IDENTIFIER = re.compile(r"0\d+|\d{16,}|\+[\d ]{10,}")
 _MEASURE = re.compile(r"(.*\d) ([^\W\d][\w/²³.]{0,11})")
 # These could be dates with two digits for the year, and are likelier to be versions or keys.
 _VERSION = re.compile(r"\d\.\d\d?\.\d\d?|\d\d\.\d\.\d\d?")
@@ -49,7 +49,7 @@ _OTHER_TYPES = {dt.time: "time", dt.timedelta: "duration in hours", bool: "1 for
 _UNSEEN = str.maketrans("\xa0\u202f", "  ", "\u200b\u200e\u200f\ufeff\xad")
 # In a key such as 0035g00000aB, a small letter and its capital can be different signs.
 _CASED_KEY = re.compile(r"(?=.*\d)(?=.*[a-z])[\w-]+", re.ASCII)
-_MOSTLY = 0.6
+MOSTLY = 0.6
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +65,12 @@ class Column:
     """Each value that is other text."""
     caution: str = ""
     """What a query that reads the column must be told first."""
+    unit: str = ""
+    """Its currency or measure."""
+    is_date_in_doubt: bool = False
+    """Whether it stays text because nothing tells day from month."""
+    cells: Sequence[object] = ()
+    """As the file has them."""
 
     def figures(self) -> list[Number | None]:
         return [self.spelled.get(value) if isinstance(value, str) else value for value in self.values]
@@ -76,6 +82,7 @@ class _Parsed:
     reading: str
     caution: str = ""
     stays_text: bool = False
+    unit: str = ""
 
 
 def typed_column(cells: Sequence[object], decimal_sign: str, *, is_typed: bool) -> Column:
@@ -88,7 +95,7 @@ def typed_column(cells: Sequence[object], decimal_sign: str, *, is_typed: bool) 
         floats = cast(Sequence[float], cells)
         return Column([n if n.is_integer() else without_noise(n) for n in floats], "NUMERIC", "number", True)
     counts = Counter(cells)
-    texts = {cell: _tidy(cell) for cell in counts if isinstance(cell, str)}
+    texts = {cell: tidy(cell) for cell in counts if isinstance(cell, str)}
     words = {text for text in texts.values() if text.lower() not in _NOTHING}
     if words and types == {str}:
         if all(word.lower() in ("true", "false") for word in words):
@@ -106,11 +113,16 @@ def typed_column(cells: Sequence[object], decimal_sign: str, *, is_typed: bool) 
     unread_count = sum(counts[cell] for cell, text in texts.items() if text in unread and text[0] != "#")
     read_count = len(cells) - sum(counts[cell] for cell, text in texts.items() if text not in parsed.meanings)
     meanings = {cell: _plain(cell) for cell in counts if cell not in texts}
-    is_mostly_read = read_count > 0 and read_count >= _MOSTLY * (read_count + unread_count)
-    if parsed.stays_text or not is_mostly_read:
+    is_mostly_read = read_count > 0 and read_count >= MOSTLY * (read_count + unread_count)
+    # SQLite would store 00123 in a column of numbers as 123.
+    has_keys = is_number and any(text.isdigit() and IDENTIFIER.fullmatch(text) for text in unread)
+    if parsed.stays_text or has_keys or not is_mostly_read:
         meanings |= {cell: text or None for cell, text in texts.items()}
         values = [meanings[cell] for cell in cells]
-        return _text_column(values, parsed if is_number or parsed.caution else None, unread, is_mostly_read)
+        explained = parsed if is_number or parsed.caution else None
+        column = _text_column(values, explained, unread, is_mostly_read and not has_keys)
+        unit = parsed.unit if column.has_figures else ""
+        return replace(column, unit=unit, is_date_in_doubt=not is_number and bool(parsed.caution))
     meanings |= {
         cell: parsed.meanings.get(text, text if text in unread else None) for cell, text in texts.items()
     }
@@ -123,19 +135,18 @@ def typed_column(cells: Sequence[object], decimal_sign: str, *, is_typed: bool) 
         count = sum(counts[cell] for cell, text in texts.items() if text in unread)
         reading += f"; {count:,} left as text: {listed(repr(text[:20]) for text in sorted(unread)[:3])}"
     values, has_figures = [meanings[cell] for cell in cells], is_number and dt.time not in types
-    return Column(
-        values, "NUMERIC" if is_number else "TEXT", reading, has_figures, {}, unread, parsed.caution
-    )
+    declaration = "NUMERIC" if is_number else "TEXT"
+    return Column(values, declaration, reading, has_figures, {}, unread, parsed.caution, parsed.unit)
 
 
 def _text_column(values: list[Scalar], parsed: _Parsed | None, texts: set[str], is_figures: bool) -> Column:
     if parsed is None:
-        declaration, caution = _case_rule(texts)
+        declaration, caution = case_rule(texts)
         return Column(values, declaration, "text", texts=texts, caution=caution)
     if not is_figures:
         is_explained = not parsed.meanings and parsed.reading.startswith("text")
         reading, caution = (parsed.reading, parsed.caution) if is_explained else ("text", "")
-        declaration, of_case = _case_rule(texts)
+        declaration, of_case = case_rule(texts)
         return Column(values, declaration, reading, False, parsed.meanings, texts, caution or of_case)
     # The collation is slow, and digits of one length are in order without it.
     is_in_order = all(map(str.isdigit, parsed.meanings)) and len({len(str(value)) for value in values}) == 1
@@ -144,7 +155,7 @@ def _text_column(values: list[Scalar], parsed: _Parsed | None, texts: set[str], 
     return Column(values, declaration, reading, True, parsed.meanings, texts, parsed.caution)
 
 
-def _case_rule(texts: set[str]) -> tuple[str, str]:
+def case_rule(texts: set[str]) -> tuple[str, str]:
     """The declaration that makes ACME equal Acme, as in a spreadsheet, and a caution if both occur."""
     first: dict[str, str] = {}
     pairs = [
@@ -158,7 +169,7 @@ def _case_rule(texts: set[str]) -> tuple[str, str]:
     return f"TEXT COLLATE {collation}", caution
 
 
-def _tidy(text: str) -> str:
+def tidy(text: str) -> str:
     """What looks the same is the same."""
     return (text if text.isascii() else unicodedata.normalize("NFC", text.translate(_UNSEEN))).strip()
 
@@ -204,7 +215,7 @@ def _plain(cell: object) -> Scalar:
 
 def _numbers(texts: set[str], usual_sign: str) -> _Parsed:
     found = {text: match for text in texts if (match := _NUMBER.fullmatch(text.translate(_PLAIN_SIGNS)))}
-    if any(_IDENTIFIER.fullmatch(text) for text in found):
+    if any(IDENTIFIER.fullmatch(text) for text in found):
         return _Parsed({}, "text, to keep every digit")
     measure = ""
     if not found and (measured := _with_one_measure(texts)):
@@ -230,7 +241,8 @@ def _numbers(texts: set[str], usual_sign: str) -> _Parsed:
             reading += ", decimal comma"
     reading += "".join(f", in {currency}" for currency in currencies)
     reading += ", 5% as 0.05" if "%" in units else ""
-    return _Parsed(numbers, reading, caution, stays_text=bool(measure) or _is_outline(numbers.keys()))
+    stays_text = bool(measure) or _is_outline(numbers.keys())
+    return _Parsed(numbers, reading, caution, stays_text, "".join(currencies))
 
 
 def _with_one_measure(texts: set[str]) -> tuple[str, dict[str, re.Match[str]]] | None:

@@ -16,6 +16,9 @@ from obsigen.content.documents.query.columns import is_date, is_figure, is_nothi
 Cells = list[Any]
 """An empty cell is ""."""
 
+FILE_ROWS = 10_000_000
+"""How far apart the rowids of stacked files start."""
+
 _TOP_ROWS = 50
 _PREAMBLE_ROWS = 15
 _HEADER_ROWS = 4
@@ -54,6 +57,8 @@ class Grid:
     """The totals rows of those tables."""
     has_header: bool | None = None
     """Where the file says whether its first row is the header."""
+    first_rowid: int = 0
+    """What is added to a row's number, where files are stacked."""
 
 
 def numbered(rows: Sequence[Cells], first: int = 1) -> dict[int, Cells]:
@@ -169,9 +174,11 @@ def note_second_table(grid: Grid) -> None:
         is_apart = number - 1 not in grid.rows or number - 2 not in grid.rows
         if is_apart and _is_words(row) and _words_over_figures(row, last) > 1:
             start = number - (len(filled(grid.rows.get(number - 1, []))) == 1)  # with its title
+            base = grid.first_rowid
+            test = f"NOT BETWEEN {base + start} AND {base + FILE_ROWS}" if base else f"< {start}"
             grid.cautions.append(
                 f"Row {number} seems to head another table, whose rows count as data too. "
-                f"For the first alone, use WHERE rowid < {start}."
+                f"For the first alone, use WHERE rowid {test}."
             )
             return
         if any(map(is_figure, filled(row))):

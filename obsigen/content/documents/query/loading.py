@@ -7,8 +7,9 @@ import re
 import sqlite3
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 from obsigen.content.documents.formats.kinds import WORKBOOKS, Kind, kind_of
@@ -43,11 +44,13 @@ from obsigen.core.base.secret_settings import is_secret_title
 
 # What is known of the tables is kept beside them. No sheet can have brackets in its name. A caution about
 # a whole table has the column "". Mixed columns hold some text among their figures. The figures are texts
-# whose number can't be told from their spelling alone.
+# whose number can't be told from their spelling alone. Renamed is a column that a stacked file lacks, with
+# another that only such files have.
 _NOTES = """
     CREATE TABLE "[accounts]" (name, account);
     CREATE TABLE "[cautions]" (name, column, caution);
     CREATE TABLE "[mixed]" (column);
+    CREATE TABLE "[renamed]" (name, column, file, other);
     CREATE TABLE "[figures]" (text PRIMARY KEY, number);
 """
 
@@ -58,7 +61,7 @@ _ADD_FIGURE = """
 """
 
 
-_MOST_COLUMNS = 1999
+MOST_COLUMNS = 1999
 
 _DELIMITERS = {";": "semicolons", "\t": "tabs", ",": "commas", "|": "bars"}
 _NO_DELIMITER = "\0"  # the text has none of these
@@ -70,41 +73,65 @@ _MARKUP = re.compile(r"(?i)\s*<(?:\?xml|!doctype|!--|html|head|body|meta|style|d
 _MOST_SPAN = 1000
 
 
-def load_file(database: sqlite3.Connection, job: Query, data: bytes) -> None:
+@dataclass(frozen=True, slots=True)
+class Table:
+    """A grid as it was understood. Only the data is left in the grid."""
+
+    grid: Grid
+    place: str
+    """Where the header is, in words."""
+    names: dict[int, str]
+    columns: dict[str, Column]
+    totals: dict[int, Cells]
+    total_columns: dict[str, Column]
+
+
+def load(database: sqlite3.Connection, job: Query, data: bytes) -> None:
     Functions({}).install(database)  # a table can only name a collation that exists
     database.executescript(_NOTES)
-    for grid in _grids(job, data):
-        database.execute('INSERT INTO "[accounts]" VALUES (?, ?)', (grid.name, _load_table(database, grid)))
+    if job.tables:
+        from obsigen.content.documents.query.stacking import load_tables
+
+        load_tables(database, job, data)
+    else:
+        for grid in _grids(job, data):
+            load_table(database, grid)
     database.commit()
 
 
-def _grids(job: Query, data: bytes) -> Iterator[Grid]:
+def _grids(job: Query, data: bytes) -> Iterable[Grid]:
     kind = kind_of(job.name, data)
     if kind in WORKBOOKS:
         from obsigen.content.documents.query import workbooks  # a CSV file needs none of its libraries
 
         return workbooks.excel_grids(data) if kind is Kind.XLSX else workbooks.other_grids(data)
+    return grids_of_text(data, kind, job)
+
+
+def grids_of_text(data: bytes, kind: Kind, job: Query) -> list[Grid]:
     if kind is not Kind.OTHER:
         raise Fault("is not a workbook or a CSV file. Use read_file.")
     text = plain_text(data, job, notices := Notices()).replace("\0", "")
     found = text_grids(text)
     for grid in found:
         grid.remarks += notices.remarks
-    return iter(found)
+    return found
 
 
-def _load_table(database: sqlite3.Connection, grid: Grid) -> str:
-    """Gives the account of how it was read."""
+def decimal_sign_of(grid: Grid) -> str | None:
+    top = itertools.islice(grid.rows.values(), 500)
+    return decimal_sign_in([cell for row in top for cell in row if isinstance(cell, str)])
+
+
+def read_table(grid: Grid, usual_sign: Callable[[], str | None] = lambda: None) -> Table:
+    """`usual_sign` is asked for the decimal sign if the grid does not show its own."""
     header, place = take_header(grid)
     drop_notes(grid, header)
     totals = take_totals(grid, totals_by_formula(grid), header)
     names = _names(grid, header)
-    if not names or len(names) > _MOST_COLUMNS:
-        why = f"It has over {_MOST_COLUMNS} columns, too many to query." if names else "It is empty."
-        return " ".join([f"{_quoted(grid.name)}: {why}", *grid.cautions])
-    top = itertools.islice(grid.rows.values(), 500)
-    sign = decimal_sign_in([cell for row in top for cell in row if isinstance(cell, str)])
-    sign = sign or ("," if grid.delimiter == ";" else ".")
+    if not names or len(names) > MOST_COLUMNS:
+        return Table(grid, place, names, {}, {}, {})
+    sign = decimal_sign_of(grid) or usual_sign() or ("," if grid.delimiter == ";" else ".")
     columns = _columns(grid, grid.rows, names, sign)
     typed = TotalsByFigures(grid, list(columns.values())).find()
     typed |= restating_rows(grid, columns, totals | {number: grid.rows[number] for number in typed})
@@ -115,29 +142,52 @@ def _load_table(database: sqlite3.Connection, grid: Grid) -> str:
         columns = _columns(grid, grid.rows, names, sign)
     if sum(bool(column.has_figures and column.texts) for column in columns.values()) > 1:
         note_second_table(grid)
-    _store(database, grid.name, list(grid.rows), columns)
-    spelled = [*columns.values()]
-    if totals := dict(sorted(totals.items())):
-        name, total_columns = f"{grid.name}: totals", _columns(grid, totals, names, sign)
-        _store(database, name, list(totals), total_columns)  # no sheet can have a colon in its name
-        spelled += total_columns.values()
-        grid.cautions.insert(0, f"Totals are left out: row {listed(totals)}. They are in {_quoted(name)}.")
     rows = grid.rows.items() if grid.delimiter and header else ()
     if long := [number for number, row in rows if is_filled(row[len(header) :])]:
         grid.cautions.append(f"Rows with more fields than the header, which may be shifted: {listed(long)}.")
+    totals = dict(sorted(totals.items()))
+    return Table(grid, place, names, columns, totals, _columns(grid, totals, names, sign) if totals else {})
+
+
+def load_table(database: sqlite3.Connection, grid: Grid) -> None:
+    table = read_table(grid)
+    if not table.columns:
+        why = f"It has over {MOST_COLUMNS} columns, too many to query." if table.names else "It is empty."
+        add_account(database, grid.name, " ".join([f"{quoted(grid.name)}: {why}", *grid.cautions]))
+        return
+    store(database, grid.name, list(grid.rows), table.columns)
+    if totals := list(table.totals):
+        name = f"{grid.name}: totals"  # no sheet can have a colon in its name
+        store(database, name, totals, table.total_columns)
+        grid.cautions.insert(0, f"Totals are left out: row {listed(totals)}. They are in {quoted(name)}.")
+    add_notes(database, grid.name, grid.cautions, table.columns, table.total_columns)
     described = (
-        f"{column_name(grid.columns[at])} {_quoted(name)} ({columns[name].reading})"
-        for at, name in names.items()
+        f"{column_name(grid.columns[at])} {quoted(name)} ({table.columns[name].reading})"
+        for at, name in table.names.items()
     )
-    account = [f"{_quoted(grid.name)}: {len(grid.rows):,} rows.", place, *grid.cautions]
+    account = [f"{quoted(grid.name)}: {len(grid.rows):,} rows.", table.place, *grid.cautions]
     account += [f"Columns: {', '.join(described)}.", *grid.remarks]
-    cautions = [*(("", caution) for caution in grid.cautions), *_column_cautions(columns)]
+    add_account(database, grid.name, " ".join(filter(None, account)))
+
+
+def add_account(database: sqlite3.Connection, name: str, account: str) -> None:
+    database.execute('INSERT INTO "[accounts]" VALUES (?, ?)', (name, account))
+
+
+def add_notes(
+    database: sqlite3.Connection,
+    table: str,
+    cautions: Sequence[str],
+    columns: dict[str, Column],
+    total_columns: dict[str, Column],
+) -> None:
+    said = [*(("", caution) for caution in cautions), *_column_cautions(columns)]
+    spelled = (*columns.values(), *total_columns.values())
     figures = (figure for column in spelled for figure in column.spelled.items() if not _is_plain(*figure))
     mixed = (name for name, column in columns.items() if column.has_figures and column.texts)
-    database.executemany('INSERT INTO "[cautions]" VALUES (?, ?, ?)', ((grid.name, *one) for one in cautions))
+    database.executemany('INSERT INTO "[cautions]" VALUES (?, ?, ?)', ((table, *one) for one in said))
     database.executemany(_ADD_FIGURE, figures)
     database.executemany('INSERT INTO "[mixed]" VALUES (?)', zip(mixed))
-    return " ".join(filter(None, account))
 
 
 def _names(grid: Grid, header: Cells) -> dict[int, str]:
@@ -146,22 +196,23 @@ def _names(grid: Grid, header: Cells) -> dict[int, str]:
     for place, number in enumerate(grid.columns):
         title = unicodedata.normalize("NFC", redact(title_of(header[place]))) if place < len(header) else ""
         if title or any(is_filled(row[place : place + 1]) for row in grid.rows.values()):
-            names[place] = _unused(title or column_name(number), taken)
+            names[place] = unused(title or column_name(number), taken)
     return names
 
 
 def _columns(grid: Grid, rows: dict[int, Cells], names: dict[int, str], sign: str) -> dict[str, Column]:
     across = list(itertools.zip_longest(*rows.values(), fillvalue=""))
     across += [("",) * len(rows)] * (len(grid.columns) - len(across))
+    cells = {name: _redacted(name, across[place]) for place, name in names.items()}
     return {
-        name: typed_column(_redacted(name, across[place]), sign, is_typed=grid.is_typed)
-        for place, name in names.items()
+        name: replace(typed_column(own, sign, is_typed=grid.is_typed), cells=own)
+        for name, own in cells.items()
     }
 
 
-def _store(database: sqlite3.Connection, name: str, numbers: list[int], columns: dict[str, Column]) -> None:
-    table, names = _quoted(name), ", ".join(map(_quoted, columns))
-    declared = (f"{_quoted(title)} {column.declaration}" for title, column in columns.items())
+def store(database: sqlite3.Connection, name: str, numbers: list[int], columns: dict[str, Column]) -> None:
+    table, names = quoted(name), ", ".join(map(quoted, columns))
+    declared = (f"{quoted(title)} {column.declaration}" for title, column in columns.items())
     database.execute(f"CREATE TABLE {table} ({', '.join(declared)})")
     values = zip(numbers, *(column.values for column in columns.values()), strict=True)
     database.executemany(f"INSERT INTO {table} (rowid, {names}) VALUES (?{', ?' * len(columns)})", values)
@@ -169,11 +220,11 @@ def _store(database: sqlite3.Connection, name: str, numbers: list[int], columns:
 
 def _column_cautions(columns: dict[str, Column]) -> list[tuple[str, str]]:
     cautions = [
-        (name, f"{_quoted(name)}: {column.caution}.") for name, column in columns.items() if column.caution
+        (name, f"{quoted(name)}: {column.caution}.") for name, column in columns.items() if column.caution
     ]
     uncomputed = [name for name, column in columns.items() if UNCOMPUTED in column.texts]
     return cautions + [
-        (name, f"{_quoted(name)} has formulas with no current value, shown as {UNCOMPUTED}.")
+        (name, f"{quoted(name)} has formulas with no current value, shown as {UNCOMPUTED}.")
         for name in uncomputed
     ]
 
@@ -191,13 +242,13 @@ def _redacted(title: str, cells: Sequence[object]) -> Sequence[object]:
     return [clean.get(cell, cell) for cell in cells]
 
 
-def _unused(name: str, taken: set[str]) -> str:
+def unused(name: str, taken: set[str]) -> str:
     spellings = (name if count == 1 else f"{name}_{count}" for count in itertools.count(1))
     taken.add((free := next(spelling for spelling in spellings if spelling.lower() not in taken)).lower())
     return free
 
 
-def _quoted(name: str) -> str:
+def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 

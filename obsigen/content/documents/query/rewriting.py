@@ -13,6 +13,7 @@ from enum import Enum, auto
 from typing import TypeVar
 
 from obsigen.content.documents.query.functions import ANY_CASE, BY_FIGURE, STATISTICS
+from obsigen.content.documents.query.keys import Keys
 
 T = TypeVar("T")
 Tables = Mapping[str, Sequence[str]]
@@ -161,9 +162,9 @@ class Rewritten:
         return heading
 
 
-def rewrite(sql: str, mixed: Collection[str], tables: Tables) -> Rewritten:
+def rewrite(sql: str, mixed: Collection[str], tables: Tables, keys: Keys) -> Rewritten:
     """`mixed` names, in lower case, the columns that hold some text among their figures."""
-    parser = _Parser(sql, mixed, tables)
+    parser = _Parser(sql, mixed, tables, keys)
     terms = parser.terms(until="")
     return Rewritten(_joined(terms), list(parser.operands), parser.sources)
 
@@ -173,8 +174,8 @@ def _joined(terms: list[_Term]) -> str:
 
 
 class _Parser:
-    def __init__(self, sql: str, mixed: Collection[str], tables: Tables) -> None:
-        self._sql, self._mixed, self._tables = sql, mixed, tables
+    def __init__(self, sql: str, mixed: Collection[str], tables: Tables, keys: Keys) -> None:
+        self._sql, self._mixed, self._tables, self._keys = sql, mixed, tables, keys
         self._tokens = [token for token in _TOKEN.finditer(sql) if not token["blank"]]
         self._at = 0
         self._is_summing = False
@@ -260,6 +261,9 @@ class _Parser:
         if sign in _EQUALITIES and left.shape is _Shape.COLUMN and right.sql.lower() in _TRUTHS:
             negation = "" if sign in ("=", "==") else "NOT"
             return f"{left.sql} {negation} IN ({right.sql}, {_TRUTHS[right.sql.lower()]})", _Shape.OTHER
+        is_join = sign in ("=", "==") and shapes == {_Shape.COLUMN}
+        if is_join and (condition := self._keys.condition(left.sql, right.sql)):
+            return f"({left.sql} = {right.sql} AND {condition})", _Shape.OTHER
         first, second = (
             (_beside(left, right), _beside(right, left)) if sign in _EQUALITIES else (left.sql, right.sql)
         )

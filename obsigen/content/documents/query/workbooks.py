@@ -2,6 +2,7 @@
 
 import html
 import io
+import itertools
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,7 +14,7 @@ from obsigen.content.documents.calculation.missing_values import with_values
 from obsigen.content.documents.formats.formulas import Formula
 from obsigen.content.documents.formats.package import ENCRYPTED, Package
 from obsigen.content.documents.formats.pivots import stale_pivots
-from obsigen.content.documents.formats.sheets import LAST_COLUMN, Area, Position, column_number
+from obsigen.content.documents.formats.sheets import LAST_COLUMN, Area, Position, column_number, sheet_named
 from obsigen.content.documents.formats.xlsx import Table, Workbook, Worksheet
 from obsigen.content.documents.jobs import Fault, listed
 from obsigen.content.documents.query.functions import UNCOMPUTED
@@ -31,7 +32,28 @@ _SHARED = re.compile(rb' si="(\d+)"')
 _FEW_CELLS = 2_000_000
 
 
-def excel_grids(data: bytes) -> Iterator[Grid]:
+def candidates(data: bytes, wanted: str | None, *, is_xlsx: bool) -> tuple[list[str], Iterator[Grid]]:
+    """The names of all sheets and Excel tables, and the grids that `wanted` can mean."""
+    if not is_xlsx:
+        names = _sheet_names(_calamine(data))
+        return names, other_grids(data, wanted and sheet_named(wanted, names))
+    book = Workbook(Package(data))
+    tables = {
+        sheet.name: [table.name for table in book.tables(sheet)]
+        for sheet in book.sheets
+        if sheet.kind == "worksheet"
+    }
+    names = list(dict.fromkeys([*tables, *itertools.chain.from_iterable(tables.values())]))
+    if wanted is None:  # a sheet with several Excel tables is a choice too
+        several = {name for own in tables.values() if len(own) > 1 for name in own}
+        return names, (grid for grid in excel_grids(data) if grid.name in tables or grid.name in several)
+    name = sheet_named(wanted, names)
+    sheet = name if name in tables else next(sheet for sheet, own in tables.items() if name in own)
+    grids = {grid.name: grid for grid in excel_grids(data, sheet)}
+    return names, iter([grids.get(name) or grids[sheet]])  # a table that fills its sheet has the sheet's name
+
+
+def excel_grids(data: bytes, only: str | None = None) -> Iterator[Grid]:
     book = Workbook(Package(data := with_values(data)))
     # Calamine is ten times as quick, but would run a struck-out 500 and the 300 beside it together.
     strings = map(book.package.read, book.package.related(book.part, "sharedStrings"))
@@ -40,7 +62,7 @@ def excel_grids(data: bytes) -> Iterator[Grid]:
         with suppress(CalamineError):
             quick = CalamineWorkbook.from_filelike(io.BytesIO(data))
     taken = {sheet.name.lower() for sheet in book.sheets}
-    for sheet in (sheet for sheet in book.sheets if sheet.kind == "worksheet"):
+    for sheet in (sheet for sheet in book.sheets if sheet.kind == "worksheet" and only in (None, sheet.name)):
         grid, merged = (quick and _quickly(quick, book, sheet)) or _slowly(book, sheet)
         for area in stale_pivots(book, sheet):
             _mark_stale(grid, area)
@@ -67,16 +89,23 @@ def sheet_grid(book: Workbook, sheet: Worksheet) -> Grid:
     return grid
 
 
-def other_grids(data: bytes) -> Iterator[Grid]:
+def other_grids(data: bytes, only: str | None = None) -> Iterator[Grid]:
+    book = _calamine(data)
+    for name in [only] if only else _sheet_names(book):
+        grid, merged = _by_calamine(book, name)
+        unmerge(grid, merged)
+        yield grid
+
+
+def _calamine(data: bytes) -> CalamineWorkbook:
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        return CalamineWorkbook.from_filelike(io.BytesIO(data))
     except PasswordError:
         raise Fault(ENCRYPTED) from None
-    for sheet in book.sheets_metadata:
-        if sheet.typ == SheetTypeEnum.WorkSheet:
-            grid, merged = _by_calamine(book, sheet.name)
-            unmerge(grid, merged)
-            yield grid
+
+
+def _sheet_names(book: CalamineWorkbook) -> list[str]:
+    return [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
 
 
 def _by_calamine(book: CalamineWorkbook, name: str) -> tuple[Grid, list[Area]]:

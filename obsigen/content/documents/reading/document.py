@@ -104,7 +104,8 @@ class _Reader:
                 break
         text = _NOT_TEXT.sub("\ufffd", re.sub("\r\n?", "\n", "".join(kept)))
         text = text.replace("\xad", "")  # a soft hyphen is not seen, and would hide its word from a search
-        return Part(path, text, sentences(notices.gaps), sentences(notices.remarks), notices.outline)
+        gap, remark = sentences(notices.gaps), sentences(notices.remarks)
+        return Part(path, text, gap, remark, notices.outline, rows=notices.rows)
 
 
 def _container(kind: Kind, data: bytes, code_page: str | None) -> Container:

@@ -29,7 +29,7 @@ def excel_sheets(package: Package, notices: Notices) -> list[Sheet]:
     return [
         Sheet(
             sheet.name,
-            partial(_rows, book, sheet),
+            partial(_rows, book, sheet, notices),
             partial(_extras, book, sheet, notices),
             "a chart" if sheet.kind == "chartsheet" else ("hidden" if sheet.hidden else ""),
             _extent(package, sheet),
@@ -49,7 +49,10 @@ def _extent(package: Package, sheet: Worksheet) -> str:
     return stated[1].decode() if stated else ""
 
 
-def _rows(book: Workbook, sheet: Worksheet) -> Iterator[Row]:
+def _rows(book: Workbook, sheet: Worksheet, notices: Notices) -> Iterator[Row]:
+    for table in book.tables(sheet):
+        totals = ", with a totals row" if table.has_totals else ""
+        notices.remark("Excel tables", f"{table.name} ({sheet.name}!{table.area}{totals})")
     stale = stale_pivots(book, sheet)
     for cells in book.rows(sheet):
         row = {cell.column: book.cell(cell) for cell in cells if cell.value is not None or cell.formula}

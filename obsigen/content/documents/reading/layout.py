@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from obsigen.content.documents.jobs import Fault, listed
+from obsigen.content.documents.jobs import Fault, RowRun, listed
 from obsigen.core.base.visible import count_text
 
 TRACKED_CHANGES = "Tracked changes are shown as if accepted."
@@ -25,6 +25,7 @@ class Notices:
     remarks: dict[str, list[str]] = field(default_factory=dict)
     addresses: list[str] = field(default_factory=list)
     outline: str = ""
+    rows: list[RowRun] = field(default_factory=list)
     began: float = field(default_factory=time.monotonic)
     """When the whole reading began."""
 

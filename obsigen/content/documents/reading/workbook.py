@@ -2,14 +2,19 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterator
 
 from obsigen.content.documents.formats.kinds import Kind
 from obsigen.content.documents.formats.package import Package
-from obsigen.content.documents.formats.sheets import Area, Cell, Row, Sheet, area_of, sheet_named
-from obsigen.content.documents.jobs import Fault, Selection
+from obsigen.content.documents.formats.sheets import Area, Cell, Sheet, area_of, sheet_named
+from obsigen.content.documents.jobs import Fault, RowRun, Selection
 from obsigen.content.documents.reading.layout import Notices
 
+_Text = tuple[str, tuple[str, int, int, int] | None]
+"""A line. For a row also its sheet, its number, its first column and its width."""
+
+_LINE_BREAK = re.compile(r"\r\n?|\n")
 _STALE = "A formula shown in place of its value has no current value; it is computed when the file is opened."
 
 
@@ -45,17 +50,37 @@ def workbook_lines(kind: Kind, data: bytes, selection: Selection, notices: Notic
 
         if names := defined_names(Package(data)):
             notices.remark("Defined names", *names)
+    lines = 0
+    for text, run in _texts(sheets, area, cells, selection.formulas, notices):
+        height = len(_LINE_BREAK.findall(text)) + 1
+        if run:
+            _note_row(notices.rows, RowRun(lines + 1, *run, height))
+        lines += height
+        yield text
+
+
+def _texts(sheets: list[Sheet], area: Area, cells: str, formulas: bool, notices: Notices) -> Iterator[_Text]:
     for sheet in sheets:
         details = ", ".join(filter(None, (sheet.state, cells.upper())))
-        yield f"## Sheet: {sheet.name}" + (f" ({details})" if details else "")
-        yield from _csv_lines(sheet.rows(), area, selection.formulas, notices)
-        yield from sheet.extras()
+        yield f"## Sheet: {sheet.name}" + (f" ({details})" if details else ""), None
+        yield from _csv_lines(sheet, area, formulas, notices)
+        yield from ((line, None) for line in sheet.extras())
 
 
-def _csv_lines(rows: Iterable[Row], area: Area, formulas: bool, notices: Notices) -> Iterator[str]:
+def _note_row(runs: list[RowRun], row: RowRun) -> None:
+    last = runs[-1] if runs else row
+    if runs and row == last._replace(
+        line=last.line + last.length * last.height, row=last.row + last.length, length=1
+    ):
+        runs[-1] = last._replace(length=last.length + 1)
+    else:
+        runs.append(row)
+
+
+def _csv_lines(sheet: Sheet, area: Area, formulas: bool, notices: Notices) -> Iterator[_Text]:
     """Each row is at least as wide as the widest before it, and an empty row keeps its line."""
     right, previous = 0, area.top - 1
-    for number, cells in rows:
+    for number, cells in sheet.rows():
         if number > area.bottom:
             return
         texts = {
@@ -64,10 +89,10 @@ def _csv_lines(rows: Iterable[Row], area: Area, formulas: bool, notices: Notices
             if area.holds(number, column) and (text := _text(cell, formulas, notices))
         }
         if texts:
-            yield from [""] * (number - previous - 1)
+            yield from [("", None)] * (number - previous - 1)
             right, previous, line = max(right, *texts), number, io.StringIO()
             csv.writer(line).writerow(texts.get(column, "") for column in range(area.left, right + 1))
-            yield line.getvalue().removesuffix("\r\n")
+            yield line.getvalue().removesuffix("\r\n"), (sheet.name, number, area.left, right - area.left + 1)
 
 
 def _text(cell: Cell, formulas: bool, notices: Notices) -> str:

@@ -230,8 +230,7 @@ def _band(grid: Grid, named: Sequence[str], column: int | None) -> Area:
         both = areas[min(rivals)].including(areas[max(rivals)])
         raise refused(
             f"{grid.name} has cells in {listed(areas[ends] for ends in rivals)}, which may be one list or "
-            "several. "
-            f"Give `range`: one of those, or {both}"
+            f"several. Give `range`: one of those, or {both}"
         )
     return Area(left=main[0], right=main[1])
 

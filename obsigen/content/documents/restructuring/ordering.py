@@ -98,8 +98,7 @@ def remove_duplicates(draft: Draft, step: Step) -> str:
     which = listed(f"{row} (as {earlier})" for row, earlier in repeats.items())
     return (
         f"Removed {count_text(len(repeats), 'duplicate')} from {sheet.name}!{records.area}, and kept the "
-        "first of "
-        f"each: row {which}. Letter case and outer spaces were ignored."
+        f"first of each: row {which}. Letter case and outer spaces were ignored."
     )
 
 
@@ -113,8 +112,7 @@ def _band(draft: Draft, records: Records) -> Area:
         if table.area.left <= column <= table.area.right if table else is_full:
             raise refused(
                 f"column {column_name(column)} belongs to the same rows as {records.area}, and would no "
-                "longer "
-                "match them. Give a `range` with all of the list's columns, or none"
+                "longer match them. Give a `range` with all of the list's columns, or none"
             )
     return band_of(draft, records, *records.rows)
 
@@ -188,8 +186,8 @@ def _going_by_place(draft: Draft, records: Records, *, must_agree: bool = True) 
         if typed and not is_numbering:
             raise refused(
                 f"{cell_name(*at)} builds on other rows of the list, and {cell_name(typed[0], column)} is "
-                "typed in, so "
-                "the column has no right values in another order. Leave such a first row out of `range`"
+                "typed in, so the column has no right values in another order. Leave such a first row out "
+                "of `range`"
             )
     return frozenset(found)
 

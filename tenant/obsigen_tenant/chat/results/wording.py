@@ -18,6 +18,7 @@ _TOOLS: dict[str, tuple[str, tuple[str, ...]]] = {
     "edit_workbook": ("Edit", ("path",)),
     "create_document": ("Create", ("path",)),
     "make_directory": ("Make folder", ("path",)),
+    "copy_path": ("Copy", ("source", "destination")),
     "move_path": ("Move", ("source", "destination")),
     "move_paths": ("Move files", ()),
     "delete_path": ("Delete", ("path",)),
