@@ -73,7 +73,8 @@ def test_the_inspector_lists_and_calls_every_tool(inspector, folder):
     assert call("move_path", source="S/d/a.py", destination="S/b.py") == {"path": "S/b.py"}
     assert call("delete_path", path="S/d") == {"path": "S/d"}
     assert call("read_file", path="S/b.py")["text"] == "a = 1\n"
-    assert call("list_directory", path="S")["entries"] == [{"name": "b.py", "kind": "file", "size": 6}]
+    assert [entry["name"] for entry in call("list_directory", path="S")["entries"]] == ["b.py"]
+    assert call("copy_path", source="S/b.py", destination="S/b.txt") == {"path": "S/b.txt"}
     assert call("find_files", path="S", glob="*.py")["paths"] == ["S/b.py"]
     assert call("search_text", path="S", pattern="a =")["matches"][0]["line"] == 1
     assert Path(call("save_result", name="r.md", content="done")["path"]).read_text() == "done"

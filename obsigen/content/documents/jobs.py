@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from obsigen.core.base.errors import Code
+from obsigen.core.base.errors import Code, Refusal
 from obsigen.core.base.visible import some_of
 
 Scalar = str | int | float | bool | None
@@ -24,6 +24,8 @@ def as_fault(error: BaseException) -> Fault:
     """Libraries meet a damaged file with errors of every kind."""
     if isinstance(error, Fault):
         return error
+    if isinstance(error, Refusal):
+        return Fault(error.message, error.code)
     if isinstance(error, MemoryError):
         return Fault(
             "is too large for this. Use run_command, or ask the user for a part of it.", Code.TOO_LARGE

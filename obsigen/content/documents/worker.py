@@ -28,7 +28,7 @@ def perform(job: jobs.Job, data: bytes) -> tuple[jobs.Answer, bytes]:
 
             return query(job, data)
         case jobs.SaveRows():
-            from obsigen.content.documents.query.saving import save_rows
+            from obsigen.content.documents.exporting.rows import save_rows
 
             return save_rows(job, data)
         case jobs.View():

@@ -85,6 +85,24 @@ def check_repaging(path: SharedPath, holds_secret: bool) -> None:
         )
 
 
+def check_merged_value(where: str, *, is_secret: bool) -> None:
+    """In a letter, a value would stand without the header or the neighbours that show it to be secret."""
+    if is_secret:
+        raise Refusal(
+            Code.SECRET,
+            f"{where} is a secret, which a new file would give away. Nothing was written. "
+            "Leave that column out.",
+        )
+
+
+def check_changes_shown(hidden: set[str], still_hidden: set[str]) -> None:
+    """The marks of tracked changes could part a token from the words that show it to be one."""
+    if not hidden <= still_hidden:
+        raise Refusal(
+            Code.SECRET, "has a token among its changes, which this would give away. Leave out `changes`."
+        )
+
+
 def check_raw_bytes(path: SharedPath, data: bytes, packs_a_secret: Callable[[], bool]) -> None:
     """Bytes are not redacted. `packs_a_secret` looks into a compressed document, which takes time."""
     if bytes_hold_token(data) or packs_a_secret():
@@ -169,7 +187,7 @@ def check_still_redacted(text: str | None, intended: str, values: Mapping[str, s
         )
 
 
-def check_none_bared(before: set[str], after: set[str], failure: str) -> None:
+def check_none_bared(before: set[str], after: set[str], failure: str = "was not changed:") -> None:
     """Refuse an edit of a document after which one of its markers is no longer found."""
     if not before <= after:
         message = f"{failure} it would lay bare a token. Leave the text beside the marker as it is."

@@ -65,11 +65,11 @@ class CreateArguments(Arguments):
     template: str | None = Field(
         None, description="A file whose {{name}} marks or form fields take `values`."
     )
-    values: dict[str, CellValue] | None = None
+    values: dict[str, CellValue] | None = Field(None, description="By name.")
     rows_from: str | None = Field(
         None, description="A workbook or CSV: fills `template` once a row, with {{column}} in `path`."
     )
-    sheet: str | None = None
+    sheet: str | None = Field(None, description="Of `rows_from`.")
     overwrite: bool = Field(False, description="Replace an existing file whole.")
 
 

@@ -39,7 +39,7 @@ class Into(Arguments):
 
 
 class QueryArguments(Arguments):
-    path: PathText | None = None
+    path: PathText | None = Field(None, description="One workbook or CSV file.")
     sql: str = Field(
         min_length=1, max_length=QUERY_CHARS, description="Tables are sheets by name, or `data` for CSV."
     )

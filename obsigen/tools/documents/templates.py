@@ -11,6 +11,7 @@ from obsigen.content.documents import jobs
 from obsigen.content.documents.client import Source, perform
 from obsigen.content.documents.placeholders import MARK, key_of, names_in
 from obsigen.content.parser import OUTPUT_BYTES
+from obsigen.core.access.disclosure import check_merged_value
 from obsigen.core.access.opening import OpenFile, open_file
 from obsigen.core.access.paths import is_within, same_looking
 from obsigen.core.base.errors import Code, Refusal
@@ -94,12 +95,8 @@ def _records(call: Call, template: OpenFile, rows_from: str, job: jobs.ListRecor
         listing = perform(job, both, jobs.Records, call.cancel)[0]
     for record in listing.records:  # the worker does not know the secrets of masked files
         for key, text in record.values.items():
-            if redact_known(text) != text:
-                raise Refusal(
-                    Code.SECRET,
-                    f"{redact(key)} in row {record.row} of {file.path.shown} is a secret, which a new file "
-                    "would give away. Nothing was written. Leave that column out.",
-                )
+            where = f"{redact(key)} in row {record.row} of {file.path.shown}"
+            check_merged_value(where, is_secret=redact_known(text) != text)
     return listing
 
 
@@ -117,7 +114,7 @@ def _paths(call: Call, pattern: str, records: Sequence[jobs.Record]) -> list[str
         place = resolve(call, path)
         if not is_within(place.parent.seen, top.seen):
             raise Refusal(
-                Code.OUTSIDE_SHARES, f"{path} leads out of {top.shown} through a link. Nothing was written."
+                Code.INVALID, f"{path} leads out of {top.shown} through a link. Nothing was written."
             )
         if (other := rows.setdefault(same_looking(place.seen).casefold(), record.row)) != record.row:
             raise Refusal(

@@ -16,14 +16,14 @@ def diff(old, new):
 @pytest.mark.parametrize(
     ("rows", "lines"),
     [
-        ([ROWS[0], ["Bolt", 3], ROWS[2]], "-B2: 1\n+B2: 3\n"),
-        ([ROWS[0], ["Pin", 9], *ROWS[1:]], "+A2: Pin\n+B2: 9\n"),
-        ([ROWS[0], ROWS[2]], "-A2: Bolt\n-B2: 1\n"),
-        ([*ROWS[:2], [], ROWS[2]], "-A3: Nut\n-B3: 2\n+A4: Nut\n+B4: 2\n"),
+        ([ROWS[0], ["Bolt", 3], ROWS[2]], "@@\n-B2: 1\n+B2: 3\n"),
+        ([ROWS[0], ["Pin", 9], *ROWS[1:]], "(row 2 inserted) @@\n+A2: Pin\n+B2: 9\n"),
+        ([ROWS[0], ROWS[2]], "(row 2 deleted) @@\n-A2: Bolt\n-B2: 1\n"),
+        ([*ROWS[:2], [], ROWS[2]], "(row 3 inserted) @@\n"),
     ],
 )
 def test_a_workbook_by_cell(rows, lines):
-    assert diff(table(ROWS), table(rows)) == "@@ Sheet: Data @@\n" + lines
+    assert diff(table(ROWS), table(rows)) == "@@ Sheet: Data " + lines
 
 
 def test_a_change_that_the_format_rounds_away_and_a_new_file():

@@ -112,8 +112,8 @@ def test_marks_that_a_document_has_as_text_stay_text():
     ("old", "new", "cause"),
     [
         ("2. Two", "7. Two", "automatic"),
-        ("End", "End[^2]\n[^2]: New", "adds no slide, header, footer, note"),
-        ("End", "End\n## Footer\nDraft", "adds no slide, header, footer, note"),
+        ("End", "End[^2]\n[^2]: New", "a header, footer or note needs"),
+        ("End", "End\n## Footer\nDraft", "a header, footer or note needs"),
         ("https://example.com/", "https://example.org/", "replace its text"),
         ("| Leak | 400 |", "| Leak | 400 | 5 |", "number of cells"),
         ("End", "End\n| a | b |", "table's row"),

@@ -139,7 +139,7 @@ def test_all_names_what_it_left():
     assert 'A chart still has "2025"' in edit(saved(deck), "2025", "2026", everywhere=True)[0].notes[0]
     assert not edit(saved(deck), "8", "9", everywhere=True)[0].notes
     for old in ("8.2", "| Sales | 8.2 | 18 |"):
-        with pytest.raises(jobs.Fault, match="replace_data"):
+        with pytest.raises(jobs.Fault, match="chart_rows"):
             edit(saved(deck), old, "9")
 
 

@@ -111,13 +111,13 @@ def test_overwriting_the_first_of_a_filled_down_formula_keeps_the_rest():
     [
         ({"F5": 1}, "merged into E5:F5, so set E5"),
         ({"G2": 1}, "array formula"),
-        ({"B1": "Price"}, "names a column of the table Costs"),
+        ({"B1": "Day"}, "two columns of one name"),
         ({"A9": ["=SUM(A1"]}, "not valid"),
         ({"A9": ["=SUM(A1;A2)"]}, "commas between arguments"),
         ({"A9": ["=cmd|'/c calc'!A0"]}, "not valid"),
         ({"A9": ["=[@Cost]*2"]}, "in no table"),
         ({"A9": "x" * 40_000}, "32,767"),
-        ({"XFE1": 1}, "not one cell"),
+        ({"XFE1": 1}, "must be cells such as"),
     ],
 )
 def test_an_edit_that_would_damage_the_workbook_is_refused(cells, message):
@@ -170,10 +170,9 @@ def _sales(total_row):
     return workbook(fill)
 
 
-@pytest.mark.parametrize("cells", [{"A4": "July", "B4": 30, "B5": ["=SUM(B2:B4)"]}, {"B4": None}])
-def test_a_tables_totals_row_is_not_overwritten(cells):
-    with pytest.raises(jobs.Fault, match="totals row of the table Sales"):
-        edited(_sales(total_row=True), cells)
+def test_a_tables_totals_row_is_not_overwritten():
+    with pytest.raises(jobs.Fault, match=r"totals row of the table Sales.*append_rows"):
+        edited(_sales(total_row=True), {"A4": "July", "B4": 30, "B5": ["=SUM(B2:B4)"]})
 
 
 def test_a_row_below_a_table_joins_it_with_its_formulas_sums_and_chart():

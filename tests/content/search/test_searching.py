@@ -1,5 +1,6 @@
 """list_directory, find_files and search_text."""
 
+import datetime as dt
 import os
 import random
 import subprocess
@@ -35,9 +36,13 @@ def pages(device, tool, key, **arguments):
             return collected
 
 
-def test_listing_gives_names_kinds_and_sizes(device, folder):
+def test_listing_gives_names_kinds_sizes_and_dates(device, folder):
     put(folder, {"b.txt": "12345", "a/deep/x": "1"})
-    assert device.call("list_directory", path="S", depth=2)["entries"] == [
+    os.utime(folder / "b.txt", (0, 1_772_668_800))
+    entries = device.call("list_directory", path="S", depth=2)["entries"]
+    dates = [dt.datetime.fromisoformat(entry.pop("modified")) for entry in entries]
+    assert dates[1] == dt.datetime(2026, 3, 5, tzinfo=dt.UTC)
+    assert entries == [
         {"name": "a", "kind": "directory", "size": 0},
         {"name": "b.txt", "kind": "file", "size": 5},
         {"name": "a/deep", "kind": "directory", "size": 0},

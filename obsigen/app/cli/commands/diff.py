@@ -57,7 +57,8 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.names:
             continue
         try:
-            if lines := list(map(_coloured, lines_of(compared.pop(change, None) or compare(turn, change)))):
+            found = compared.pop(change) if change in compared else compare(turn, change)
+            if lines := list(map(_coloured, lines_of(found))):
                 say("\n".join(lines))
         except Problem as problem:
             warn(problem.message)

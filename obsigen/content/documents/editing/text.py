@@ -25,7 +25,7 @@ from obsigen.content.documents.reading.slides import slide_lines
 from obsigen.content.documents.reading.word import word_lines
 from obsigen.content.text.editing import near_lines
 from obsigen.core.access.disclosure import check_none_bared
-from obsigen.core.base.errors import Code, Refusal
+from obsigen.core.base.errors import Code
 from obsigen.core.base.redaction import MARKER, find_tokens, redact
 
 _MOST_PLACES = 20_000
@@ -90,7 +90,7 @@ class Text:
             replacer.replace(span, found.old, found.new)
             self._edited.add(place.part)
         if tokens:
-            refuse_bared(tokens, _tokens([Story(place.holder) for place in self._places]))
+            check_none_bared(tokens, _tokens([Story(place.holder) for place in self._places]))
         return found.amount
 
     def _add(self, edit: Insertion | NewRow | Comment) -> int:
@@ -114,7 +114,7 @@ class Text:
                 self.notes += inserter.notes
             self._edited.add(part)
         if tokens:
-            refuse_bared(tokens, self._tokens_as_read())
+            check_none_bared(tokens, self._tokens_as_read())
         return 1
 
     def _tokens_as_read(self) -> set[str]:
@@ -245,13 +245,6 @@ def refuse_pictures(old: str, new: str) -> None:
             "was not changed: edit_file adds no picture. Use `add_picture` in obsigen-python, "
             "or write !\\[ for plain text."
         )
-
-
-def refuse_bared(before: set[str], after: set[str]) -> None:
-    try:
-        check_none_bared(before, after, "was not changed:")
-    except Refusal as refusal:
-        raise Fault(refusal.message, refusal.code) from None
 
 
 def _with_plain_line_ends(text: str) -> str:

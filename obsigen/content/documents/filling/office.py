@@ -12,11 +12,11 @@ from obsigen.content.documents.editing.places import TextPlace, rename_in_chart_
 from obsigen.content.documents.editing.revisions import Reviser
 from obsigen.content.documents.editing.runs import Story, is_word, set_text
 from obsigen.content.documents.editing.sources import Field, Sources, check_choice, fields_in, set_state
-from obsigen.content.documents.editing.text import refuse_bared
 from obsigen.content.documents.formats.package import attribute, links_part, tag_of, value_at
 from obsigen.content.documents.formats.parts import Node, Parts, detach
 from obsigen.content.documents.jobs import Fault, Record
 from obsigen.content.documents.placeholders import MARK, is_ticked, key_of, names_in
+from obsigen.core.access.disclosure import check_none_bared
 from obsigen.core.base.redaction import find_tokens
 
 _MERGE_FIELD = re.compile(r'(?i)\s*MERGEFIELD\s+(?:"([^"]+)"|([^\s\\]+))')
@@ -60,7 +60,7 @@ class OfficeTemplate:
         sources.follow()
         _end_mail_merge(parts)
         if self._tokens:
-            refuse_bared(self._tokens, {token.marker for token in find_tokens(_text(places))})
+            check_none_bared(self._tokens, {token.marker for token in find_tokens(_text(places))})
         return parts.saved()
 
 

@@ -16,7 +16,7 @@ from obsigen.content.documents.query.loading import text_grids
 from obsigen.content.documents.reading.document import plain_text
 from obsigen.content.documents.reading.layout import Notices
 from obsigen.content.documents.reading.workbook import sheets_of
-from obsigen.core.base.errors import Code
+from obsigen.core.access.disclosure import check_merged_value
 from obsigen.core.base.limits import FILLED_FILES
 from obsigen.core.base.redaction import find_tokens, redact_cell
 
@@ -171,10 +171,8 @@ def _record(job: ListRecords, table: _Table, columns: dict[str, int], row: Row) 
         cell, title = cells.get(column, Cell()), table.titles[column]
         where = f"was not filled: {title} in row {number} of {job.name}"
         text = _NOT_XML.sub(" ", cell.shown.replace("\r\n", "\n")).strip()
-        if redact_cell(title, text) != text or any(secret in text for secret in secrets):
-            raise Fault(
-                f"{where} is a secret, which a new file would give away. Leave that column out.", Code.SECRET
-            )
+        is_secret = redact_cell(title, text) != text or any(secret in text for secret in secrets)
+        check_merged_value(where, is_secret=is_secret)
         if _ERROR.fullmatch(text) or (cell.formula and text == cell.formula):
             raise Fault(f"{where} is {text}, and no value. Correct it first.")
         if text.startswith("~~") and text.endswith("~~") and cell.exact not in ("", text):

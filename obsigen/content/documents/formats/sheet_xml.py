@@ -62,6 +62,11 @@ def with_real_zeros(main_part: bytes) -> bytes:
     return main_part.replace(b'calcId="124519"', b'calcId="%d"' % CALCULATION_ID)
 
 
+def stored_text(text: str) -> str:
+    """As XML, with Excel's escapes for the characters that XML can't hold."""
+    return escape(_UNWRITABLE.sub(lambda sign: f"_x{ord(sign[0]):04X}_", text))
+
+
 def _with_changes(xml: bytes, changes: _Changes) -> bytes:
     data, source, output = SheetData.of(xml), memoryview(xml), io.BytesIO()
     output.write(_with_extent(data.head, changes))
@@ -129,7 +134,7 @@ def _cell(prefix: bytes, start: bytes, formula: bytes, value: Value) -> bytes:
     elif isinstance(value, float):
         kind, stored = b"", _element(prefix, b"v", repr(value).removesuffix(".0").encode())
     else:
-        text = escape(_UNWRITABLE.sub(lambda sign: f"_x{ord(sign[0]):04X}_", value)).encode()
+        text = stored_text(value).encode()
         if formula or isinstance(value, Error):
             kind, stored = b"e" if isinstance(value, Error) else b"str", _element(prefix, b"v", text)
         else:

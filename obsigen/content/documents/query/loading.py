@@ -87,16 +87,13 @@ class Table:
 
 
 def load(database: sqlite3.Connection, job: Query, data: bytes) -> None:
+    for grid in _grids(job, data):
+        load_table(database, grid)
+
+
+def prepare(database: sqlite3.Connection) -> None:
     Functions({}).install(database)  # a table can only name a collation that exists
     database.executescript(_NOTES)
-    if job.tables:
-        from obsigen.content.documents.query.stacking import load_tables
-
-        load_tables(database, job, data)
-    else:
-        for grid in _grids(job, data):
-            load_table(database, grid)
-    database.commit()
 
 
 def _grids(job: Query, data: bytes) -> Iterable[Grid]:

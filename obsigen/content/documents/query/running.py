@@ -28,9 +28,11 @@ def query(job: Query, data: bytes) -> tuple[Rows, bytes]:
     if job.loaded:
         database.deserialize(data)
     else:
-        from obsigen.content.documents.query.loading import load  # a repeated query needs none of it
+        from obsigen.content.documents.query import loading, stacking  # a repeated query needs neither
 
-        load(database, job, data)
+        loading.prepare(database)
+        (stacking.load_tables if job.tables else loading.load)(database, job, data)
+        database.commit()
         kept = database.serialize()
     rows, packed = _select(database, job)
     return rows, packed + kept if len(packed) + len(kept) <= _KEPT_BYTES else packed

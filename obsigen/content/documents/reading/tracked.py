@@ -6,10 +6,9 @@ from lxml import etree
 
 from obsigen.content.documents.formats.package import Package, attribute, tag_of
 from obsigen.content.documents.formats.parts import Node, Parts, add_child, detach, kin
-from obsigen.content.documents.jobs import Fault
 from obsigen.content.documents.reading.layout import Notices
 from obsigen.content.documents.reading.word import word_lines
-from obsigen.core.base.errors import Code
+from obsigen.core.access.disclosure import check_changes_shown
 from obsigen.core.base.redaction import find_tokens
 
 _SIGNS = {"ins": "++", "moveTo": "++", "del": "--", "moveFrom": "--"}
@@ -28,12 +27,8 @@ _LEGEND = (
 
 def tracked_lines(data: bytes, notices: Notices) -> list[str]:
     lines = list(word_lines(_rewritten(data, _spell_out), notices))
-    # The marks could part a token from the words that show it to be one.
     readings = (word_lines(package, Notices()) for package in (Package(data), _rewritten(data, _reject)))
-    if not set().union(*(_tokens(list(reading)) for reading in readings)) <= _tokens(lines):
-        raise Fault(
-            "has a token among its changes, which this would give away. Leave out `changes`.", Code.SECRET
-        )
+    check_changes_shown(set().union(*(_tokens(list(reading)) for reading in readings)), _tokens(lines))
     notices.remark(_LEGEND if any("{>>" in line for line in lines) else "It has no tracked changes.")
     return lines
 

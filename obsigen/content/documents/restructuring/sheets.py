@@ -130,6 +130,17 @@ def delete_sheet(draft: Draft, step: Step) -> str:
     return f"Deleted the sheet {sheet.name}."
 
 
+def vacate(draft: Draft, sheet: Worksheet) -> None:
+    """Before all its cells are replaced. Nothing else may use them, since it would not fit the new ones."""
+    kinds = {link.kind for link in draft.parts.links(sheet.part).values()} - {"printerSettings"}
+    if kinds or sheet.kind != "worksheet":
+        raise refused(f"{sheet.name} also holds a chart, table, link or comment. Choose another sheet")
+    entry = _entry(draft, sheet)
+    for name in _names_that_go(draft, sheet, entry.getparent().index(entry)):
+        remove_name(name)
+    draft.drop_calculation_order()
+
+
 def _any_sheet(draft: Draft, name: str | None) -> Worksheet:
     """One that holds only a chart, too."""
     sheets = {sheet.name: sheet for sheet in draft.book.sheets}

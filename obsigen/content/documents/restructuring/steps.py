@@ -34,33 +34,33 @@ _COUNTING = {"OFFSET": (1, 2), "INDEX": (1, 2), "VLOOKUP": (2,), "HLOOKUP": (2,)
 
 
 def edit_workbook(job: EditCells, data: bytes, *, use_libreoffice: bool = True) -> tuple[Written, bytes]:
-    if kind_of("a.xlsx", data) is not Kind.XLSX:
-        raise Fault(
-            "is not an .xlsx or .xlsm workbook. Ask the user to save it as one; for CSV use edit_file."
-        )
-    book, notes, told = Workbook(Package(data)), list[str](), list[str]()
-    if (
-        any(step.op.endswith("_sheet") for step in job.steps)
-        and attribute(child(book.root, "workbookProtection"), "lockStructure") in TRUE
-    ):
-        raise refused("its sheets are locked against such changes. Ask the user to unprotect the workbook")
+    book = open_workbook(data, changes_sheets=any(step.op.endswith("_sheet") for step in job.steps))
+    notes, told = list[str](), list[str]()
     insert = partial(lines.insert_lines, is_filled_later=bool(job.edits))
     for number, step in enumerate(job.steps, 1):
         try:
             told.append(_STEPS.get(step.op, insert)(draft := Draft(book), step))
             book = _settled(draft, notes, told, use_libreoffice)
         except Fault as fault:
-            which = (
-                f" That was step {number}, {step.op}; no step was kept."
-                if len(job.steps) > 1 or job.edits
-                else ""
-            )
+            is_alone = len(job.steps) == 1 and not job.edits
+            which = "" if is_alone else f" That was step {number}, {step.op}; no step was kept."
             raise Fault(f"{fault}{which}", fault.code) from None
     if job.edits:
         writing.write(draft := Draft(book), job.edits)
         book = _settled(draft, notes, told, use_libreoffice)
     notes = [*list(dict.fromkeys(notes))[:_NOTES], *book.package.signature_notes()]
     return Written(notes, shortened(iter(told))), book.package.data
+
+
+def open_workbook(data: bytes, *, changes_sheets: bool) -> Workbook:
+    if kind_of("a.xlsx", data) is not Kind.XLSX:
+        raise Fault(
+            "is not an .xlsx or .xlsm workbook. Ask the user to save it as one; for CSV use edit_file."
+        )
+    book = Workbook(Package(data))
+    if changes_sheets and attribute(child(book.root, "workbookProtection"), "lockStructure") in TRUE:
+        raise refused("its sheets are locked against such changes. Ask the user to unprotect the workbook")
+    return book
 
 
 def _settled(draft: Draft, notes: list[str], told: list[str], use_libreoffice: bool) -> Workbook:

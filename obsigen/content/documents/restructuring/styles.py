@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import cast
 
 from lxml import etree
-from openpyxl.styles.numbers import BUILTIN_FORMATS_REVERSE
+from openpyxl.styles.numbers import BUILTIN_FORMATS
 
 from obsigen.content.documents.formats.package import tag_of
 from obsigen.content.documents.formats.parts import (
@@ -33,6 +33,10 @@ _IN_FONT = (
     *("family", "charset", "scheme"),
 )
 _FIRST_OWN_FORMAT = 164
+LOCAL_DAY, LOCAL_MOMENT = "[local day]", "[local moment]"
+"""These stand for Excel's own formats that follow the reader's language."""
+_BUILT_IN = {BUILTIN_FORMATS[number]: str(number) for number in (0, 1, 2, 3, 4, 9, 10, 11, 49)}
+_BUILT_IN |= {LOCAL_DAY: "14", LOCAL_MOMENT: "22"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,18 +117,8 @@ class Styles:
         return new
 
     def _number(self, code: str) -> str:
-        if code in BUILTIN_FORMATS_REVERSE and BUILTIN_FORMATS_REVERSE[code] in (
-            0,
-            1,
-            2,
-            3,
-            4,
-            9,
-            10,
-            11,
-            49,
-        ):
-            return str(BUILTIN_FORMATS_REVERSE[code])  # the others differ by the reader's language
+        if code in _BUILT_IN:
+            return _BUILT_IN[code]
         known = {entry.get("formatCode"): entry.get("numFmtId") for entry in self._section("numFmts")}
         if code not in known:
             taken = (int(number) for number in self._root.xpath("//*[local-name()='numFmt']/@numFmtId"))

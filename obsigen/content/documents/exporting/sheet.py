@@ -1,11 +1,9 @@
 """A query's result as a sheet. Its XML is written directly, which is many times quicker than cell by cell."""
 
-import copy
 import datetime as dt
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
-from xml.sax.saxutils import escape
 
 from lxml import etree
 from openpyxl.utils.datetime import to_excel
@@ -13,17 +11,19 @@ from openpyxl.utils.datetime import to_excel
 from obsigen.content.documents.creating.workbook import make_workbook
 from obsigen.content.documents.editing.cells import iso_moment
 from obsigen.content.documents.formats.package import Package
-from obsigen.content.documents.formats.parts import Node, Parts, add_child, append_counted
-from obsigen.content.documents.formats.sheet_xml import _UNWRITABLE
+from obsigen.content.documents.formats.sheet_xml import stored_text
 from obsigen.content.documents.formats.sheets import CELL_CHARS, cell_name, column_name
 from obsigen.content.documents.formats.xlsx import Workbook
-from obsigen.content.documents.jobs import Fault, MakeWorkbook, NewSheet, SaveRows, Scalar, Written
+from obsigen.content.documents.jobs import Fault, MakeWorkbook, NewSheet, SaveRows, Scalar, Step, Written
+from obsigen.content.documents.restructuring.draft import Draft
+from obsigen.content.documents.restructuring.sheets import add_sheet, vacate
+from obsigen.content.documents.restructuring.steps import open_workbook
+from obsigen.content.documents.restructuring.styles import LOCAL_DAY, LOCAL_MOMENT, Look
+from obsigen.core.base.errors import Code
 
 _NARROWEST, _WIDEST = 9, 60
 _ROWS_MEASURED = 1000
 _NUMBER_CHARS = 12  # a spreadsheet rounds a longer one to fit
-# Excel's own formats, which follow the reader's language.
-_DAY_FORMAT, _MOMENT_FORMAT = "14", "22"
 
 
 class _Styles(NamedTuple):
@@ -36,44 +36,32 @@ def with_result(
     data: bytes, job: SaveRows, header: Sequence[Scalar], rows: Sequence[Sequence[Scalar]]
 ) -> tuple[Written, bytes]:
     name = "Result" if job.sheet is None else job.sheet
-    written, data = (
-        _with_sheet(data, name, job) if data else make_workbook(MakeWorkbook([NewSheet(name, [])]))
-    )
-    book, parts = Workbook(Package(data)), Parts(data)
-    part = next(sheet.part for sheet in book.sheets if sheet.name == name)
-    namespace = etree.QName(parts.parse(part)).namespace
-    xml = _sheet_xml(header, rows, _added_styles(parts, book), book.epoch)
-    parts.write(part, f'<worksheet xmlns="{namespace}">{"".join(xml)}</worksheet>'.encode())
-    return Written(written.notes), parts.saved()
+    if data:
+        book = _with_empty_sheet(open_workbook(data, changes_sheets=True), name, overwrite=job.overwrite)
+    else:
+        book = Workbook(Package(make_workbook(MakeWorkbook([NewSheet(name, [])]))[1]))
+    draft, part = Draft(book), book.sheet(name).part
+    looks = (Look(bold=True), Look(number=LOCAL_DAY), Look(number=LOCAL_MOMENT))
+    xml = _sheet_xml(header, rows, _Styles(*(draft.styles.changed(0, look) for look in looks)), book.epoch)
+    namespace = etree.QName(draft.parts.parse(book.part)).namespace
+    draft.parts.write(part, f'<worksheet xmlns="{namespace}">{"".join(xml)}</worksheet>'.encode())
+    return Written(book.package.signature_notes()), draft.saved().package.data
 
 
-def _with_sheet(data: bytes, name: str, job: SaveRows) -> tuple[Written, bytes]:
-    raise Fault("exists, and a sheet can't be added to it. Save the result under a new name.")
-
-
-def _added_styles(parts: Parts, book: Workbook) -> _Styles:
-    """Each is the workbook's plain style with one change. One that is there already is used again."""
-    root = parts.parse(parts.related(book.part, "styles")[0])
-    fonts, styles = root.find("{*}fonts"), root.find("{*}cellXfs")
-
-    def index_of(listing: Node, node: Node) -> int:
-        same = (at for at, other in enumerate(listing) if _shape(other) == _shape(node))
-        return append_counted(listing, node) if (at := next(same, None)) is None else at
-
-    def style(**changes: str) -> int:
-        (plain := copy.deepcopy(styles[0])).attrib.update(changes)
-        return index_of(styles, plain)
-
-    if (bold := copy.deepcopy(fonts[0])).find("{*}b") is None:
-        bold.insert(0, add_child(bold, "b"))
-    return _Styles(
-        style(fontId=str(index_of(fonts, bold)), applyFont="1"),
-        *(style(numFmtId=number, applyNumberFormat="1") for number in (_DAY_FORMAT, _MOMENT_FORMAT)),
-    )
-
-
-def _shape(node: Node) -> object:
-    return [(inner.tag, dict(inner.attrib)) for inner in node.iter()]
+def _with_empty_sheet(book: Workbook, name: str, *, overwrite: bool) -> Workbook:
+    draft = Draft(book)
+    old = next((sheet for sheet in book.sheets if sheet.name.upper() == name.upper()), None)
+    if old is None:
+        add_sheet(draft, Step("add_sheet", name=name))
+    elif overwrite or not any(book.rows(old)):
+        vacate(draft, old)
+    else:
+        raise Fault(
+            f"has a sheet named {old.name} already. Choose another `into.sheet`. Pass `into.overwrite` only "
+            "if the user wants that sheet replaced.",
+            Code.EXISTS,
+        )
+    return draft.saved()
 
 
 def _sheet_xml(
@@ -118,5 +106,4 @@ def _text(text: str) -> str:
             f"was not written: a text of the result is over the {CELL_CHARS:,} characters of a cell. "
             "Cut it with substr(), or save as .csv."
         )
-    stored = escape(_UNWRITABLE.sub(lambda sign: f"_x{ord(sign[0]):04X}_", text))
-    return f' t="inlineStr"><is><t xml:space="preserve">{stored}</t></is>'
+    return f' t="inlineStr"><is><t xml:space="preserve">{stored_text(text)}</t></is>'

@@ -21,7 +21,7 @@ def save_rows(job: SaveRows, data: bytes) -> tuple[Written, bytes]:
     header, *rows = (row for line in zlib.decompress(job.rows).splitlines() for row in json.loads(line))
     if job.is_csv:
         return _as_csv(header, rows)
-    from obsigen.content.documents.query.result_sheet import with_result  # a CSV file needs none of it
+    from obsigen.content.documents.exporting.sheet import with_result  # a CSV file needs none of it
 
     return with_result(data, job, header, rows)
 

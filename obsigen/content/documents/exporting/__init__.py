@@ -1,0 +1,1 @@
+"""Saves a query's whole result."""
