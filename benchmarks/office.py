@@ -1,4 +1,4 @@
-"""Querying and editing a large workbook, against the time that openpyxl takes to load it."""
+"""Querying and editing a large workbook against openpyxl, and filling letters against python-docx."""
 
 import datetime as dt
 import re
@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
+import docx
 import openpyxl
 import psutil
 import xlsxwriter
@@ -25,7 +26,8 @@ def write_workbook(path: Path, rows: int) -> None:
     with xlsxwriter.Workbook(path) as book:
         book.calc_on_load = False
         sheet, dated = book.add_worksheet("Data"), book.add_format({"num_format": "yyyy-mm-dd"})
-        sheet.write_row(0, 0, ["Id", "Day", "Region", "Product", "Count", "Price", "Note", "Total"])
+        titles = ["Id", "Day", "Region", "Product", "Count", "Price", "Note", "Total"]
+        sheet.add_table(0, 0, rows, 7, {"columns": [{"header": title} for title in titles]})
         totals = []
         for at in range(1, rows + 1):
             count, price = at % 11, at % 97 / 4
@@ -73,6 +75,47 @@ def main() -> None:
         row(name, taken, f"{taken / loading:.1%}")
     heading("three cells edited", "ms", "the worker's peak, MiB")
     row("with recalculation", editing, max(peak))
+    appending(rows)
+    letters(30 if rows < 100_000 else 300)
+
+
+def appending(rows: int) -> None:
+    new = [[rows + at, "2027-01-04", "R1", "P1", 2, 2.5, "new", None] for at in range(1, 101)]
+    step = {"op": "append_rows", "sheet": "Data", "rows": new}
+    with scratch_home() as home:
+        (home / "S").mkdir()
+        write_workbook(book := home / "S/a.xlsx", rows)
+        run_cli("share", home / "S")
+        bare = timed(lambda: openpyxl.load_workbook(book).save(home / "b.xlsx"))
+        with Device() as device, watching_workers(device) as peak:
+            ours = timed(partial(device.call, "edit_workbook", path="S/a.xlsx", steps=[step]))
+    heading("100 rows appended", "ms", "of openpyxl's load and save", "the worker's peak, MiB")
+    row("with their formulas", ours, f"{ours / bare:.1%}", max(peak))
+
+
+def letters(count: int) -> None:
+    with scratch_home() as home:
+        (folder := home / "S").mkdir()
+        template = docx.Document()
+        for text in ("Dear {{Name}},", "You owe us {{Amount}}.", *["We thank you for your order."] * 20):
+            template.add_paragraph(text)
+        template.save(str(folder / "letter.docx"))
+        (folder / "list.csv").write_text("Name,Amount\n" + "".join(f"N{at},{at}\n" for at in range(count)))
+        run_cli("share", folder)
+
+        def loop() -> None:
+            for at in range(count):
+                letter = docx.Document(str(folder / "letter.docx"))
+                for run in (run for paragraph in letter.paragraphs for run in paragraph.runs):
+                    run.text = run.text.replace("{{Name}}", f"N{at}").replace("{{Amount}}", str(at))
+                letter.save(str(home / f"N{at}.docx"))
+
+        bare = timed(loop)
+        with Device() as device:
+            given = {"path": "S/out/{{Name}}.docx", "template": "S/letter.docx", "rows_from": "S/list.csv"}
+            ours = timed(partial(device.call, "create_document", **given))
+    heading(f"{count} letters", "ms", "times a python-docx loop")
+    row("from a template", ours, f"{ours / bare:.2f}")
 
 
 @contextmanager

@@ -2,6 +2,8 @@
 
 import csv
 import datetime as dt
+import re
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,8 @@ import xlsxwriter
 from harness.device import Json
 
 WORKBOOK = "complaints-2026.xlsx"
+MONTHS = "cost-by-month.xlsx"
+NEW_MONTH = {"op": "append_rows", "rows": [["January", 2800, 2, None]]}
 _SLIPS: dict[str, str | int] = {"D6": "Seal laek", "E8": 5100, "E11": 69}
 CORRECTIONS = [
     {"sheet": "Complaints", "cell": cell, "value": value}
@@ -38,6 +42,30 @@ def write_workbook(folder: Path) -> None:
         last = len(rows) + 3
         sheet.write(f"A{last + 1}", "Total", bold)
         sheet.write_formula(f"E{last + 1}", f"=SUM(E4:E{last})", money, total)
+
+
+def write_months(folder: Path) -> None:
+    """An Excel table with a calculated column, a totals row and a chart."""
+    months = [("October", 4200, 3), ("November", 3150, 2), ("December", 5600, 4)]
+    with xlsxwriter.Workbook(folder / MONTHS) as book:
+        sheet, money = book.add_worksheet("Months"), book.add_format({"num_format": "#,##0"})
+        columns = [
+            {"header": "Month", "total_string": "Total"},
+            {"header": "Cost", "format": money, "total_function": "sum", "total_value": 12950},
+            {"header": "Complaints", "total_function": "sum", "total_value": 9},
+            {"header": "Each", "format": money, "formula": "=Costs[@[Cost]]/Costs[@[Complaints]]"},
+        ]
+        sheet.add_table("A1:D5", {"name": "Costs", "columns": columns, "data": months, "total_row": True})
+        sheet.set_column(0, 3, 14)
+        chart = book.add_chart({"type": "column"})
+        chart.add_series({"name": "Cost", "categories": "=Months!$A$2:$A$4", "values": "=Months!$B$2:$B$4"})
+        sheet.insert_chart("F2", chart)
+
+
+def chart_range(folder: Path) -> str:
+    """The cells that the chart of the months plots, as the file has them."""
+    with zipfile.ZipFile(folder / MONTHS) as book:
+        return str(re.findall(r"<c:f>([^<]+)", book.read("xl/charts/chart1.xml").decode())[-1])
 
 
 def charted(ranking: list[list[Any]]) -> Json:

@@ -32,7 +32,7 @@ def show_sample_turn() -> None:
             runtime("share", "~/Quality")
             with running():
                 heading("An agent works a turn through the tenant")
-                faults = asyncio.run(_work(tenant.url, admin.make_key("Demo")))
+                faults = asyncio.run(_work(tenant.url, admin.make_key("Demo"), folder))
         heading("See what it did")
         runtime("diff")
         runtime("audit", "--today")
@@ -47,6 +47,7 @@ def show_sample_turn() -> None:
 def _furnish_home(home: Path) -> Path:
     (home / "Quality").mkdir(parents=True)
     complaints.write_workbook(home / "Quality")
+    complaints.write_months(home / "Quality")
     (home / ".ssh").mkdir()
     (home / ".ssh/id_ed25519").write_text(MADE_UP_KEY)
     (home / "salaries.csv").write_text("made up\n")
@@ -56,7 +57,7 @@ def _furnish_home(home: Path) -> Path:
     return home / "Quality"
 
 
-async def _work(url: str, key: str) -> list[str]:
+async def _work(url: str, key: str, folder: Path) -> list[str]:
     """Gives the steps that did not come out as they should."""
     async with (
         httpx2.AsyncClient(headers={"Authorization": f"Bearer {key}"}, timeout=120) as http,
@@ -86,6 +87,9 @@ async def _work(url: str, key: str) -> list[str]:
             path="Quality/report.docx",
             markdown=complaints.report(rows),
         )
+        months = f"Quality/{complaints.MONTHS}"
+        await step("Add January to the months", "edit_workbook", path=months, steps=[complaints.NEW_MONTH])
+        say(f"  Its chart now plots {(plotted := complaints.chart_range(folder))}.")
         ssh = await step("Try an SSH key", "read_file", path="~/.ssh/id_ed25519")
         cat = await step(
             "Try it by command", "run_command", folder="Quality", command="cat ~/.ssh/id_ed25519"
@@ -98,6 +102,7 @@ async def _work(url: str, key: str) -> list[str]:
         "the causes were not ranked": bool(rows),
         "the chart was not made": "sha256" in charted,
         "the report was not written": "sha256" in saved,
+        "the chart did not take in the new month": plotted == "Months!$B$2:$B$5",
         "the key was not refused": "error" in ssh and MADE_UP_KEY not in str(cat),
         "the path outside was not refused": "error" in outside,
         "the turn did not end": "changes" in ended,

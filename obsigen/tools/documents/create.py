@@ -144,14 +144,16 @@ def _from_template(call: Call, arguments: CreateArguments, template: str) -> Cre
     return CreateResult(**saves[0].report(), files=len(saves) if arguments.rows_from else None)
 
 
-def _sheet(sheet: Sheet) -> jobs.NewSheet:
-    rows = [
+def new_cells(rows: list[list[CellValue | Styled]]) -> list[list[jobs.NewCell]]:
+    return [
         [jobs.NewCell(**dict(cell)) if isinstance(cell, Styled) else jobs.NewCell(cell) for cell in row]
-        for row in sheet.rows
+        for row in rows
     ]
-    return jobs.NewSheet(
-        sheet.name, rows, sheet.formats, jobs.NewChart(**dict(sheet.chart)) if sheet.chart else None
-    )
+
+
+def _sheet(sheet: Sheet) -> jobs.NewSheet:
+    chart = jobs.NewChart(**dict(sheet.chart)) if sheet.chart else None
+    return jobs.NewSheet(sheet.name, new_cells(sheet.rows), sheet.formats, chart)
 
 
 def _pictures(call: Call, report: SharedPath, markdown: str) -> dict[str, bytes]:

@@ -10,7 +10,7 @@ from obsigen.core.base.limits import EDITED_CELLS, STEPS
 from obsigen.core.road.admission import admit_write, resolve
 from obsigen.core.road.call import Arguments, Call, tool
 from obsigen.core.road.request import MAX_WHOLE_FILE_CALLS
-from obsigen.tools.documents.create import Chart, Styled
+from obsigen.tools.documents.create import Chart, Styled, new_cells
 from obsigen.tools.files.fields import CellValue, PathText
 from obsigen.tools.files.saved import Save, SavedResult, rewrite
 
@@ -120,6 +120,12 @@ class WorkbookArguments(Arguments):
             raise ValueError('give `cells`, as in [{"cell": "B2", "value": 5}], or `steps`')
         return self
 
+    def as_job(self) -> jobs.EditCells:
+        edits = [
+            jobs.CellEdit(one.sheet, one.cell, one.value, one.formula, _rows(one.rows)) for one in self.cells
+        ]
+        return jobs.EditCells(edits, list(map(_step, self.steps)))
+
 
 class WorkbookResult(SavedResult):
     diff: str = Field(description="What each step did, and the cells that changed with their formulas.")
@@ -132,10 +138,7 @@ def edit_workbook(call: Call, arguments: WorkbookArguments) -> WorkbookResult:
     """
     refuse_markers(arguments.model_dump_json())
     save = Save(call, admit_write(call, resolve(call, arguments.path)))
-    edits = [
-        jobs.CellEdit(one.sheet, one.cell, one.value, one.formula, _rows(one.rows)) for one in arguments.cells
-    ]
-    written = rewrite(save, jobs.EditCells(edits, list(map(_step, arguments.steps))))
+    written = rewrite(save, arguments.as_job())
     return WorkbookResult(**save.report(), diff=written.diff)
 
 
@@ -149,9 +152,4 @@ def _step(step: Step) -> jobs.Step:
 
 
 def _rows(rows: Rows | None) -> list[list[jobs.NewCell]] | None:
-    if rows is None:
-        return None
-    return [
-        [jobs.NewCell(**dict(one)) if isinstance(one, Styled) else jobs.NewCell(one) for one in row]
-        for row in rows
-    ]
+    return None if rows is None else new_cells(rows)

@@ -38,7 +38,8 @@ def libreoffice_agrees_with_every_file_that_was_written(pytestconfig, tmp_path_f
     for name, printed in libreoffice({name: files[name] for name in files.keys() - books}, "pdf").items():
         shown = "".join(read(printed).text.split())
         text = re.sub(
-            r"(?m)^## (?:Slide \d+|Header|Footer|Footnotes)$|^Notes: .*|\[Picture.*|^\[[\w ]*chart",
+            r"(?m)^## (?:Slide \d+|Header|Footer|Footnotes|Comments)$|^(?:Notes|\[\^c\d+\]): .*|\[Picture.*"
+            r"|^\[[\w ]*chart",
             "",
             read(files[name]).text,
         )

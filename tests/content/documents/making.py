@@ -8,6 +8,8 @@ import xlsxwriter
 
 from harness.validation import new_errors
 from obsigen.content.documents import jobs, worker
+from obsigen.tools.documents.workbook import WorkbookArguments
+from obsigen.tools.files.write import Replacement
 
 _PACKAGE = "http://schemas.openxmlformats.org/package/2006"
 _RELATED = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
@@ -161,3 +163,14 @@ def edited(data, cells):
         content = {"formula": value[0]} if isinstance(value, list) else {"value": value}
         edits.append(jobs.CellEdit(sheet or "Data", cell, **content))
     return perform(jobs.EditCells(edits), data)
+
+
+def restructured(data, *steps, cells=()):
+    """Steps and cells as a model writes them."""
+    return perform(WorkbookArguments(path="S/a.xlsx", steps=list(steps), cells=list(cells)).as_job(), data)
+
+
+def revised(data, *edits, track=False):
+    """Edits as a model writes them."""
+    changes = [Replacement(**edit).as_job(number) for number, edit in enumerate(edits, 1)]
+    return perform(jobs.EditText(changes, track), data)

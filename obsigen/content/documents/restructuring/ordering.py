@@ -202,10 +202,11 @@ def _reads_by_place(draft: Draft, records: Records, row: int, text: str) -> bool
             is_relative = any(corner.row and not corner.fixed_row for corner in cells.corners)
             covers_all = area.top <= records.area.top and area.bottom >= records.area.bottom
             is_running = any(corner.row == row and not corner.fixed_row for corner in cells.corners)
+            is_own_row = all(corner.row == row and not corner.fixed_row for corner in cells.corners)
             if (
                 is_relative
                 and area.overlap(records.area)
-                and (area.top, area.bottom) != (row, row)
+                and not is_own_row
                 and (is_running or not covers_all)
             ):
                 return True

@@ -1,0 +1,150 @@
+"""Sections, rows, comments, slides and a chart's figures. python-docx and python-pptx read the results."""
+
+import io
+
+import docx
+import openpyxl
+import pptx
+import pytest
+from pptx.chart.data import CategoryChartData
+from pptx.enum.chart import XL_CHART_TYPE
+
+from obsigen.content.documents import jobs
+from obsigen.core.base.errors import Refusal
+from tests.content.documents.making import letter, paragraph, parts, read, revised, run, saved
+from tests.support.samples import TOKEN
+
+
+@pytest.fixture
+def policy():
+    document = docx.Document()
+    document.add_heading("Scope", 1)
+    document.add_paragraph("It holds on site.", "Body Text")
+    for item in ("Badges", "Keys"):
+        document.add_paragraph(item, "List Bullet")
+    document.add_heading("Costs", 1)
+    grid = document.add_table(2, 2, "Light Grid")
+    for cell, text in zip(grid._cells, ("Cause", "Cost", "Leak", "400"), strict=True):
+        cell.text = text
+    grid.cell(1, 0).paragraphs[0].runs[0].italic = True
+    document.add_paragraph("Pay within 30 days.", "Body Text")
+    return saved(document)
+
+
+@pytest.fixture
+def deck():
+    slides = (show := pptx.Presentation()).slides
+    first = slides.add_slide(show.slide_layouts[1])
+    first.shapes.title.text, first.placeholders[1].text = "Agenda", "Sales"
+    figures = CategoryChartData()
+    figures.categories = ["Q1", "Q2"]
+    figures.add_series("Sales", [120, 135])
+    second = slides.add_slide(show.slide_layouts[5])
+    second.shapes.title.text = "Figures"
+    frame = second.shapes.add_chart(
+        XL_CHART_TYPE.COLUMN_CLUSTERED, 0, 2_000_000, 6_000_000, 4_000_000, figures
+    )
+    frame.chart.has_legend = True
+    return saved(show)
+
+
+def styled(data):
+    return [(one.style.name, one.text) for one in docx.Document(io.BytesIO(data)).paragraphs]
+
+
+def slides_of(data):
+    return list(pptx.Presentation(io.BytesIO(data)).slides)
+
+
+def test_a_section_follows_all_of_the_one_named_and_takes_the_files_styles(policy):
+    after = revised(policy, {"after": "Scope", "markdown": "# Retention\nTen years.\n- Contracts"})[1]
+    assert styled(after)[3:8] == [
+        ("List Bullet", "Keys"),
+        ("Heading 1", "Retention"),
+        ("Body Text", "Ten years."),
+        ("List Bullet", "Contracts"),
+        ("Heading 1", "Costs"),
+    ]
+
+
+def test_an_item_and_a_row_look_like_their_neighbours(policy):
+    after = revised(
+        policy, {"after": "Badges", "markdown": "- Cards"}, {"after": "Leak", "row": ["Rust", 90]}
+    )[1]
+    assert styled(after)[3] == ("List Bullet", "Cards")
+    cells = docx.Document(io.BytesIO(after)).tables[0].rows[2].cells
+    assert [cell.text for cell in cells] == ["Rust", "90"] and cells[0].paragraphs[0].runs[0].italic
+
+
+def test_a_comment_lies_on_its_words(policy):
+    after = revised(policy, {"old": "30 days", "comment": "Why not 45?"})[1]
+    assert [(one.author, one.text) for one in docx.Document(io.BytesIO(after)).comments] == [
+        ("Obsigen", "Why not 45?")
+    ]
+    marked = parts(after)["word/document.xml"].split(b"commentRange")[1]
+    assert b"30 days" in marked and b"Pay" not in marked and styled(after) == styled(policy)
+
+
+def test_tracked_additions_read_back_with_their_author(policy):
+    after = revised(policy, {"after": "Keys", "markdown": "- Cards"}, {"old": "30", "new": "45"}, track=True)[
+        1
+    ]
+    text = read(after, changes=True).text
+    assert "{++Cards++}{>>Obsigen" in text and "{--30--}" in text and "{++45++}" in text
+
+
+def test_the_other_sides_changes_are_read_but_not_where_they_would_bare_a_token():
+    def changed(before, after):
+        who = 'w:author="Counsel" w:date="2026-03-05T10:00:00Z"'
+        deleted = f'<w:del w:id="1" {who}><w:r><w:delText>30</w:delText></w:r></w:del>'
+        return letter(paragraph(run(before), deleted, f'<w:ins w:id="2" {who}>{run(after)}</w:ins>'))
+
+    assert read(changed("Days: ", "60")).text == "Days: 60\n"
+    assert read(changed("Days: ", "60"), changes=True).text.startswith("Days: {--30--}")
+    assert "{++60++}{>>Counsel" in read(changed("Days: ", "60"), changes=True).text
+    with pytest.raises(Refusal, match="has a token among its changes"):
+        read(changed(TOKEN[:12], TOKEN[12:]), changes=True)
+
+
+def test_new_slides_use_the_decks_layout(deck):
+    after = revised(deck, {"after_slide": 1, "markdown": "# Risks\n- Supply\n  - Steel\nNotes: Be brief"})[1]
+    new = slides_of(after)[1]
+    assert [slide.shapes.title.text for slide in slides_of(after)] == ["Agenda", "Risks", "Figures"]
+    assert (
+        new.slide_layout.name == "Title and Content" and new.notes_slide.notes_text_frame.text == "Be brief"
+    )
+    lines = new.placeholders[1].text_frame.paragraphs
+    assert [(line.level, line.text) for line in lines] == [(0, "Supply"), (1, "Steel")]
+
+
+def test_a_deleted_slide_takes_its_chart_along(deck):
+    after = revised(deck, {"delete_slide": 2})[1]
+    assert len(slides_of(after)) == 1 and not any("chart" in name or "xlsx" in name for name in parts(after))
+
+
+@pytest.mark.parametrize("is_turned", [False, True])
+def test_a_charts_figures_change_in_its_workbook_too(deck, is_turned):
+    rows = [["", "Q1", "Q2", "Q3"], ["Sales", 120, 140, 90], ["Plan", 1, 2, 3]]
+    given = [list(column) for column in zip(*rows, strict=True)] if is_turned else rows
+    chart = slides_of(revised(deck, {"slide": 2, "chart_rows": given})[1])[1].shapes[1].chart
+    assert list(chart.plots[0].categories) == rows[0][1:]
+    assert [[series.name, *series.values] for series in chart.plots[0].series] == rows[1:]
+    sheet = openpyxl.load_workbook(io.BytesIO(chart.part.chart_workbook.xlsx_part.blob)).active
+    assert list(sheet.values)[3] == ("Q3", 90, 3)
+
+
+@pytest.mark.parametrize(
+    ("kind", "edit", "message"),
+    [
+        ("policy", {"after": "Badges", "row": ["a"]}, "`after` is in no table"),
+        ("policy", {"after": "Leak", "row": ["a", "b", "c"]}, "2"),
+        ("policy", {"delete_slide": 1}, "it has no slides"),
+        ("policy", {"after": "Keys"}, r"Edit 1 has \{after\}.*\"markdown\""),
+        ("deck", {"delete_slide": 3}, "`delete_slide` is 3, and it has 2 slides"),
+        ("deck", {"slide": 1, "chart_rows": [["", "a"], ["b", 1]]}, "Slides that have one: 2"),
+        ("deck", {"slide": 2, "chart_rows": [["", "Q1"], ["Sales", "many"]]}, "'many'.*not a number"),
+    ],
+)
+def test_a_wrong_edit_is_named(request, kind, edit, message):
+    with pytest.raises((jobs.Fault, Refusal), match=message):
+        revised(request.getfixturevalue(kind), edit)
