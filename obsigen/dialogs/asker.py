@@ -53,6 +53,10 @@ class Dialogs:
         self.surfaces: list[Callable[[Cancel], Surface]] = [*_desktop_surfaces(), lambda _: Terminal()]
         """The ways of asking, best first."""
 
+    def leave_terminal(self, tell: Callable[[str], None]) -> None:
+        """A fenced program now draws on our terminal and reads its keys, so no question may be put there."""
+        self.surfaces[-1] = lambda _: _Elsewhere(tell)
+
     def describe(self) -> str:
         """How a question would be asked now."""
         for open_surface in self.surfaces:
@@ -127,6 +131,22 @@ class Dialogs:
             raise refusal
         wait.sit_out(math.inf)
         return Answer.UNANSWERED, None
+
+
+class _Elsewhere:
+    """Says that a question waits for `approve`. It shows none of it, and takes no answer."""
+
+    name = "`obsigen-runtime approve`, in another terminal"
+
+    def __init__(self, tell: Callable[[str], None]) -> None:
+        self._tell = tell
+
+    def ask(self, question: Question, wait: Wait) -> Answer:
+        self._tell(f"Obsigen has a question for you. Answer it with {self.name}.")
+        wait.sit_out(math.inf)
+        return Answer.UNANSWERED
+
+    def close(self) -> None: ...
 
 
 class QuestionQueue:

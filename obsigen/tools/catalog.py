@@ -3,9 +3,9 @@
 from typing import Any
 
 from obsigen.core.road.call import Scope, Tool
-from obsigen.tools import commands, review, turn
+from obsigen.tools import commands, jobs, review, turn
 from obsigen.tools.documents import create, query, view, workbook
-from obsigen.tools.files import arrange, listing, read, write
+from obsigen.tools.files import arrange, listing, read, search, write
 
 _ALL: tuple[Tool[Any], ...] = (
     turn.list_folders,
@@ -19,16 +19,16 @@ _ALL: tuple[Tool[Any], ...] = (
     arrange.move_paths,
     arrange.delete_path,
     listing.find_files,
-    listing.search_text,
+    search.search_text,
     write.save_result,
     query.query_table,
     view.view_file,
     workbook.edit_workbook,
     create.create_document,
     commands.run_command,
-    commands.job_output,
-    commands.job_input,
-    commands.job_stop,
+    jobs.job_output,
+    jobs.job_input,
+    jobs.job_stop,
     turn.end_turn,
     review.undo_turn,
     review.undo_path,

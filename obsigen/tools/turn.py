@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from pathlib import PurePosixPath
 from typing import Annotated
 
 from pydantic import Field
@@ -11,19 +12,21 @@ from obsigen.core.access.paths import shown_name
 from obsigen.core.access.share import Network, Share
 from obsigen.core.access.shell.classes import classify
 from obsigen.core.base.errors import Problem, Refusal
-from obsigen.core.base.visible import count_text, home_as_tilde
+from obsigen.core.base.visible import count_text, home_as_tilde, some_of
 from obsigen.core.road.call import Arguments, Call, Result, Scope, tool
 from obsigen.core.road.launches import approve_verification
 from obsigen.core.road.start import start
 from obsigen.core.road.turns import TURN_ENDED
 from obsigen.core.system.host import host
-from obsigen.core.undo.changes import Summary, summarize
+from obsigen.core.undo.changes import CACHES, Summary, summarize
 from obsigen.core.undo.history import find_turn
-from obsigen.tools.commands import CommandResult, shell_argv
+from obsigen.tools.command_result import CommandResult
+from obsigen.tools.commands import shell_argv
 from obsigen.tools.files.fields import Lost, Note, lost_in, when_given
 from obsigen.tools.wording import MOST_NAMED, PAGE_BYTES, aside, both_ends, join_lines
 
 _SCRIPTS = "The command `obsigen-python x.py` has openpyxl, xlsxwriter, docx, pptx, pypdf, reportlab, PIL."
+_PLACES_NAMED = 5
 
 
 class NoArguments(Arguments):
@@ -76,6 +79,7 @@ class Changed(Result):
     autorun: bool = Field(description="The user's own tools may run this file unasked: tell the user.")
     isolated: bool = Field(description="The change is in a copy, until the user applies the turn.")
     source: Annotated[str | None, when_given("The old path, if it was renamed.")] = None
+    generated: bool = Field(False, exclude=True)
 
 
 class Verification(Result):
@@ -102,15 +106,20 @@ class Ended(Result):
     repeated: bool = Field(description="The turn had ended before; these are its changes once more.")
     verification: Verification | None
     kept_jobs: list[str] = Field(description="These go on, and later turns can name them.")
+    own_total: int = Field(0, exclude=True)
 
     def worded(self) -> str:
         lines = [f"Turn {self.turn} ended with {count_text(self.total, 'change')}."]
-        for change in (named := self.changes[:MOST_NAMED]):
+        named = [change for change in self.changes if change.autorun or not change.generated][:MOST_NAMED]
+        for change in sorted(named, key=lambda change: change.generated):
             warning = " (the user's tools may run it unasked: say so)" if change.autorun else ""
             source = f"{change.source} to " if change.source else ""
             lines.append(f"{change.change} {source}{change.path}{warning}")
-        if rest := self.total - len(named):
-            lines.append(f"and {rest:,} more")
+        if more := self.own_total - sum(not change.generated for change in named):
+            lines.append(f"and {more:,} more")
+        if others := self.total - len(named) - more:
+            places = some_of(self._generated_places(), _PLACES_NAMED)
+            lines.append(f"and {others:,} generated or ignored by git" + (f": {places}" if places else ""))
         in_copy = [change for change in self.changes if change.isolated]
         if in_copy and in_copy == self.changes:
             lines.append("They wait in a copy until the user applies them.")
@@ -127,6 +136,14 @@ class Ended(Result):
         elif self.verification:
             lines += ["Verification failed:", both_ends(self.verification.output, PAGE_BYTES // 2)]
         return join_lines(*lines)
+
+    def _generated_places(self) -> list[str]:
+        """The topmost of them, as a build's folder is. Caches and git's own store are nothing to tell of."""
+        paths = {change.path for change in self.changes if change.generated and not change.autorun}
+        if sum(not change.generated for change in self.changes) == self.own_total:
+            paths.update(place.folder for place in self.unlisted)
+        tops = (path for path in paths if paths.isdisjoint(map(str, PurePosixPath(path).parents)))
+        return sorted(path for path in tops if {".git", *CACHES}.isdisjoint(path.split("/")))
 
 
 @tool("List the shared folders", wording=Folders.worded, scope=Scope.TURN, tells_of_files=False)
@@ -168,6 +185,7 @@ def end_turn(call: Call, _: NoArguments) -> Ended:
             autorun=change.autorun,
             isolated=change.path.share.backing is not None,
             source=change.source.shown if change.source else None,
+            generated=change.path in summary.generated,
         )
         for change in summary.listed
     ]
@@ -181,6 +199,7 @@ def end_turn(call: Call, _: NoArguments) -> Ended:
         },
         truncated=len(listed) < summary.total,
         total=summary.total,
+        own_total=summary.own_total,
         unlisted=[Unlisted(folder=folder, count=count) for folder, count in summary.folders],
         repeated=earlier is not None,
         verification=verification,

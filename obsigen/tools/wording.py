@@ -1,4 +1,4 @@
-"""Results as plain text for a model, in pages that the smallest client passes on whole.
+"""Results as plain text for a model, in pages that its client passes on whole.
 
 Each tool has its own wording beside it. Here is what they share, and the wording for those that have none.
 """
@@ -10,9 +10,11 @@ from obsigen.content.text.stream import characters_within
 from obsigen.core.base.visible import count_text
 from obsigen.core.road.call import Result, Tool
 
-PAGE_BYTES = 8000
-"""Of a tool's own content. With its notes a reply stays within `REPLY_BYTES`."""
-REPLY_BYTES = 10_000  # Codex cuts the middle out of anything longer
+REPLY_BYTES = 10_000
+"""For Codex, which cuts the middle out of anything longer, and for a client that we do not know."""
+NOTES_BYTES = 2000
+"""What a page of a tool's own content leaves free in a reply."""
+PAGE_BYTES = REPLY_BYTES - NOTES_BYTES
 MOST_NAMED = 20
 """How many paths a reply names before it only counts them."""
 
@@ -27,13 +29,12 @@ def for_model(tool: Tool[Any], result: Result) -> str:
     return "\n".join([*warnings, "Tell the user, who can undo the turn.", text])
 
 
-def both_ends(text: str, size: int, advice: str = "") -> str:
+def both_ends(text: str, size: int) -> str:
     """The text, without its middle if it has more than `size` bytes."""
     if characters_within(text, size) == len(text):
         return text
     head, tail = (characters_within(end, size // 2 - 100) for end in (text, text[:-size:-1]))
-    gap = f"[The middle is left out here.{advice}]"
-    return f"{text[:head]}\n{gap}\n{text[-tail:]}"
+    return f"{text[:head]}\n[The middle is left out here.]\n{text[-tail:]}"
 
 
 def join_lines(*parts: object) -> str:

@@ -7,9 +7,9 @@ import string
 import pytest
 
 from harness.observing import tree, wait_until
-from obsigen.content.text.command_output import piece_text
+from obsigen.content.text.command_output import Span, excerpts, piece_text
 from obsigen.core.base.redaction import redact
-from obsigen.core.fence.process import Output
+from obsigen.core.fence.output import Output
 from tests.core.fence.conftest import linux_only
 
 SERVER = "python3 -u -m http.server 8123 --bind 127.0.0.1"
@@ -219,3 +219,43 @@ def test_processor_time_is_summed_over_a_commands_processes(device, cli):
     spent = device.run("while :; do sh -c 'i=0; while [ $i -lt 9000 ]; do i=$((i+1)); done'; done")
     assert (spent["exit_code"], spent["timed_out"]) == (143, False)
     assert "command-cpu-seconds" in spent["notes"][0]
+
+
+def test_only_the_ends_of_a_huge_output_are_held_and_a_page_says_what_is_gone():
+    output = Output(20, 100)
+    output.add("".join(f"{number:04}\n" for number in range(100)).encode())
+    text, rest = "", range(500)
+    while rest:
+        (page,) = excerpts([output], [Span(rest.start, rest.stop)], None, is_last=True)
+        text, rest = text + page.text, page.rest
+    assert "0008\n0009\n[... 405 bytes are no longer held ...]\n0091\n" in text and text.endswith("0099\n")
+    shown = output.text()
+    output.shrink()
+    assert (output.held_bytes, output.text()) == (20, shown)
+
+
+@linux_only
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [{"keep": True}, {"background": True}])
+@pytest.mark.parametrize("hosts", [(), ("--host", "example.invalid")])
+def test_a_servers_reply_says_how_the_user_sees_it_and_exec_reaches_it(device, folder, cli, options, hosts):
+    (folder / "page").write_text("hello")
+    cli("share", folder, *hosts)
+    cli("exec", "--", *FETCH.split(), status=7)
+    reply = device.run(SERVER, **options)
+    assert "can't open its address" in reply["notes"][0]
+    read_until(device, reply, "Serving")
+    (note,) = device.call("job_output", job=reply["job"])["notes"]
+    assert "`obsigen-runtime open 8123`" in note and ("ends with this turn" in note) != ("keep" in options)
+    assert cli("exec", "--", *FETCH.split()).stdout == "hello"
+    assert device.run("sleep 60", background=True)["notes"] == []
+
+
+@linux_only
+@pytest.mark.slow
+def test_exec_does_not_join_the_server_of_another_folder(device, home, cli):
+    (home / "T").mkdir()
+    cli("share", home / "T")
+    read_until(device, device.run(SERVER, keep=True), "Serving")
+    cli("exec", "--folder", "T", "--", "curl", "localhost:8123", status=7)
+    cli("exec", "--folder", "S", "--", "curl", "localhost:8123")

@@ -1,23 +1,34 @@
-"""What `exec` and `agent` share: the folder to run in, and one call of the user's own down the road."""
+"""What `exec` and `agent` share: the folder to run in, the user's own call, and a terminal."""
 
 import os
+import signal
 import threading
 from collections.abc import Callable
+from contextlib import ExitStack, nullcontext
+from dataclasses import replace
 
 from obsigen.app.cli.arguments import find_share
+from obsigen.app.cli.relay import Relay, terminal_like_ours
 from obsigen.app.service.service import Service
+from obsigen.core.access.launch import ApprovedLaunch
 from obsigen.core.access.paths import is_within, locate
 from obsigen.core.access.share import Share
+from obsigen.core.access.shell.classes import Command
 from obsigen.core.base.errors import Code, Problem, Refusal
-from obsigen.core.fence.process import Outcome
+from obsigen.core.fence.process import Outcome, Process
 from obsigen.core.road.call import Call
 from obsigen.core.road.contract import Source
+from obsigen.core.road.jobs import announce
 from obsigen.core.road.launches import admit_folder
 from obsigen.core.road.request import Request
 from obsigen.core.road.road import serve_user
+from obsigen.core.road.start import start
+from obsigen.core.system.host import host
+from obsigen.dialogs.asker import Dialogs
 from obsigen.dialogs.console import warn
 
 INTERRUPTED = 130
+_BRIEF_SECONDS = 0.1
 _STOPPED = Refusal(Code.SKIPPED, "Stopped.")
 
 
@@ -61,6 +72,44 @@ def run_attached(
             if not service.stopped.is_set():
                 raise Problem(refusal.message) from None
     return INTERRUPTED if service.stopped.is_set() else status
+
+
+def run_in_terminal(call: Call, command: Command, launch: ApprovedLaunch) -> Outcome:
+    """With a terminal of its own in place of the user's, where there is one."""
+    with ExitStack() as stack:
+        relay = None
+        if terminal := terminal_like_ours() if host.HAS_FENCED_HELPERS else None:
+            stack.callback(terminal.close)
+            relay = Relay(terminal)
+            stack.callback(
+                lambda: relay.reset_screen() if call.cancel.reason and relay.had_keyboard else None
+            )
+            stack.enter_context(relay)
+            if isinstance(dialogs := call.turn.device.asker, Dialogs):
+                dialogs.leave_terminal(relay.tell)
+        running = start(call, command, replace(launch, terminal=terminal))
+        # Ctrl-Z comes to us where the command does not have the keyboard, as after a pipe.
+        if (usual := signal.getsignal(signal.SIGTSTP)) is not signal.SIG_IGN:
+            signal.signal(signal.SIGTSTP, lambda *_: _suspend(running.process, relay))
+            stack.callback(signal.signal, signal.SIGTSTP, usual)
+        if not running.process.wait(_BRIEF_SECONDS):
+            announce(running, command)
+        return running.wait(call.request)
+
+
+def _suspend(process: Process, relay: Relay | None) -> None:
+    """The command stops with us, and goes on with us."""
+
+    def send(number: int) -> None:
+        if family := process.family:
+            family.send(number)
+
+    with relay.paused() if relay else nullcontext():
+        send(signal.SIGSTOP)
+        handler = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTSTP)
+        signal.signal(signal.SIGTSTP, handler)
+        send(signal.SIGCONT)
 
 
 def _stop_with(service: Service, request: Request) -> None:

@@ -127,7 +127,7 @@ class Pattern:
             if span.start not in found:
                 passage = " ".join(lines[at].strip() for at in span)
                 near = self.longest_word or self
-                found[span.start] = near._excerpt(passage, cancel) or _cut(passage, 0)
+                found[span.start] = near._excerpt(passage, cancel) or cut_line(passage, 0)
         return iter(sorted(found.items()))
 
     def _excerpt(self, line: str, cancel: Cancel) -> str | None:
@@ -144,11 +144,11 @@ class Pattern:
             if self._finds(piece):
                 end = bisect.bisect_left(range(len(piece)), True, key=lambda size: self._finds(piece[:size]))
                 first = max(0, min(start + end - MATCH_CHARS // 2, len(line) - MATCH_CHARS))
-                return _cut(line, first)
+                return cut_line(line, first)
         return None
 
 
-def _cut(line: str, start: int) -> str:
+def cut_line(line: str, start: int) -> str:
     end = start + MATCH_CHARS
     return ("…" if start else "") + line[start:end] + ("…" if end < len(line) else "")
 

@@ -1,5 +1,6 @@
 """Finds lines in the files of a tree, seeing each file exactly as `read_file` would give it."""
 
+import math
 import os
 import re
 import subprocess
@@ -13,9 +14,9 @@ from typing import Literal, NamedTuple
 from obsigen.content.documents.client import extract_file
 from obsigen.content.documents.jobs import Read
 from obsigen.content.files.walking import Batch, Position, Walk
-from obsigen.content.search.patterns import RTF, Pattern
+from obsigen.content.search.patterns import RTF, Pattern, cut_line
 from obsigen.content.text.decoding import binary_kind, is_document, is_mail, is_office_file, is_picture
-from obsigen.content.text.stream import Block, Room, TextStream, encoding_of
+from obsigen.content.text.stream import Block, Room, TextStream, encoding_of, size_of
 from obsigen.core.access.credentials import HEAD_BYTES
 from obsigen.core.access.opening import READ_FLAGS, OpenFile, open_file_at
 from obsigen.core.access.paths import SharedPath, locate, shown_name
@@ -41,12 +42,17 @@ _PROSE_NAME = re.compile(r"\.(?:txt|text|md|markdown|rst|adoc|tex|html?|csv|tsv)
 
 _WEB_NAME = re.compile(r"\.html?\Z", re.IGNORECASE)
 
+_Part = tuple[str, int, Block]
+"""A block with its member, and the count of lines before that member. Lines count through them all."""
+
 
 class Match(NamedTuple):
     path: SharedPath
     line: int
     text: str
     member: str = ""
+    before: tuple[str, ...] = ()
+    after: tuple[str, ...] = ()
 
 
 @dataclass
@@ -60,6 +66,8 @@ class Search:
     ripgrep: str | None = None
     is_one_file: bool = False
     any_case_in_documents: bool = False
+    context: int = 0
+    """How many lines to give on each side of a match."""
 
     matches: list[Match] = field(default_factory=list)
     unsearched: list[str] = field(default_factory=list)
@@ -90,20 +98,50 @@ class Search:
         here, start = (relative, file.path.name), self.walk.start
         first_line = max(1, start.line) if here == start[:2] else 1
         matches_in = self._matcher(file)
-        for member, before, (line, text) in self._blocks(
-            file, first_line, by_ocr=self.is_one_file or bool(self.wanted)
-        ):
+        blocks = self._blocks(
+            file, max(1, first_line - self.context), by_ocr=self.is_one_file or bool(self.wanted)
+        )
+        for (member, before, (line, text)), near in _with_neighbours(blocks, wanted=bool(self.context)):
             if line > first_line and self.walk.out_of_time(Position(*here, line)):
                 return
+            lines = None
             for index, excerpt in matches_in(text, self.walk.cancel):
                 match = Match(file.path, line + index - before, excerpt, member)
-                is_repeat = self.matches and self.matches[-1]._replace(text=excerpt) == match
-                if line + index < first_line or is_repeat:
+                if line + index < first_line or self._lines_since_last(match) == 0:
                     continue
-                if not self.room.takes(file.path.shown, member or "", excerpt):
+                if self.context:
+                    lines = lines or _numbered_lines(near)
+                    match = self._with_context(match, lines, line + index)
+                if not self.room.takes(file.path.shown, member or "", excerpt, *self._new_context(match)):
                     self.walk.stopped_at = Position(*here, line + index)
                     return
                 self.matches.append(match)
+
+    def _lines_since_last(self, match: Match) -> float:
+        last = self.matches[-1] if self.matches else None
+        return (
+            match.line - last.line
+            if last and (last.path, last.member) == (match.path, match.member)
+            else math.inf
+        )
+
+    def _with_context(self, match: Match, lines: dict[int, str], number: int) -> Match:
+        """With fewer lines than were asked for only if one match would not fit a page."""
+        for reach in range(self.context, 0, -1):
+            before, after = (
+                tuple(cut_line(lines[at], 0) for at in range(start, start + reach) if at in lines)
+                for start in (number - reach, number + 1)
+            )
+            rows = (match.path.shown + match.member + row for row in (*before, match.text, *after))
+            if self.room.size is None or sum(map(size_of, rows)) <= self.room.size:
+                return match._replace(before=before, after=after)
+        return match
+
+    def _new_context(self, match: Match) -> Iterator[str]:
+        """The rows that it adds to a model's page, which shows no line twice."""
+        shown = max(0, 2 * self.context + 1 - self._lines_since_last(match))
+        rows = [*match.before, *match.after][int(max(0, shown - (self.context - len(match.before)))) :]
+        return (f"{match.path.shown}-{match.member}-{match.line}-{row}\n" for row in rows)
 
     def _matcher(self, file: OpenFile) -> Callable[[str, Cancel], Iterator[tuple[int, str]]]:
         """Source code is matched to the letter, as by grep."""
@@ -145,8 +183,7 @@ class Search:
             if refusal.code is not Code.SECRET:
                 self.unsearched.append(refusal.message)
 
-    def _blocks(self, file: OpenFile, first_line: int, *, by_ocr: bool) -> Iterator[tuple[str, int, Block]]:
-        """Each with its member, and the count of lines before that member. Lines count through them all."""
+    def _blocks(self, file: OpenFile, first_line: int, *, by_ocr: bool) -> Iterator[_Part]:
         if is_document(file.path.name, file.head) or (by_ocr and is_picture(file.head)):
             before, job = 0, Read(file.path.name, every_member=True, with_links=True)
             for part in extract_file(file, job, self.walk.cancel).parts:
@@ -160,7 +197,8 @@ class Search:
             if file.head.startswith(RTF):
                 self.unsearched.append(f"{file.path.shown} is RTF, whose codes can split a phrase.")
             sought = self._phrase_in(file.path.name) or self.pattern
-            skip = sought.rules_out if self.pattern.literal and encoding.unit == 1 else None
+            may_skip = self.pattern.literal and encoding.unit == 1 and not self.context
+            skip = sought.rules_out if may_skip else None
             stream = TextStream(file, encoding, self.walk.cancel)
             yield from (("", 0, block) for block in stream.blocks(first_line, skip))
         elif is_picture(file.head):
@@ -215,6 +253,28 @@ class Search:
                 return set()
             cleared = ruled_out(ripgrep, self.pattern, [file.fd for file in files], self.walk.cancel)
             return {file.path.name for file in files if file.fd in cleared}
+
+
+def _with_neighbours(parts: Iterator[_Part], *, wanted: bool) -> Iterator[tuple[_Part, list[Block]]]:
+    """Each part, and if `wanted` the blocks of its member that are at it and on both sides."""
+    if not wanted:
+        yield from ((part, []) for part in parts)
+        return
+    previous, part = None, next(parts, None)
+    while part:
+        following = next(parts, None)
+        yield part, [each[2] for each in (previous, part, following) if each and each[0] == part[0]]
+        previous, part = part, following
+
+
+def _numbered_lines(blocks: list[Block]) -> dict[int, str]:
+    """Of a line that spans blocks, its start."""
+    return {
+        number: line
+        for first, text in reversed(blocks)
+        if text
+        for number, line in enumerate(text.removesuffix("\n").split("\n"), first)
+    }
 
 
 def _is_bytewise_text(file: OpenFile) -> bool:

@@ -73,7 +73,8 @@ def check_syntax(language: str, text: str, cancel: Cancel) -> Syntax:
     try:
         return Syntax.model_validate_json(answer)
     except ValidationError:
-        raise NotCheckable("it is a template, too deeply nested, or in a dialect that is not known") from None
+        reason = re.fullmatch(rb'"([\w ,]{1,200})"\s*', answer)
+        raise NotCheckable(reason[1].decode() if reason else "the checker stopped") from None
 
 
 class _Checker:

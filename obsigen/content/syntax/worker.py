@@ -1,4 +1,4 @@
-"""Runs inside the fence. Reads `[language, text]` lines, and answers each with a verdict or `null`."""
+"""Runs inside the fence. Answers each `[language, text]` line with a verdict, or with why there is none."""
 
 from __future__ import annotations
 
@@ -17,16 +17,24 @@ from collections.abc import Iterator
 from html.parser import HTMLParser
 from typing import TYPE_CHECKING, NamedTuple
 
+from obsigen.content.syntax.script_tokens import has_certain_fault
+
 if TYPE_CHECKING:
     from tree_sitter import Node, Parser
 
 # Each pair is newer syntax and an older form of it, which is only parsed, never run or saved.
 _REMARK = r"(?:[ \t]*/\*(?:[^*]|\*(?!/))*+\*/\n)"
 _SCRIPT = [
+    # A line that starts with a name such as `in_stock`, which the grammar takes for the operator.
+    (r"(?<![\w$])in(?:stanceof)?(?=[\d_$]|[^\x00-\x7f]|[?!]?\s*:)", "name"),
+    (r"(?m)^([ \t]+)in(?:stanceof)?(?=\??[(<]|\s*=[^=>])", r"\1name"),
+    (r"\bimport\.(?:defer|source)\(", "import("),
+    (r"(?m)^([ \t]*)@\(.*\)$", r"\1@decorator"),
+    (r"\bexport \* as [\w$]+", "export * as name"),
     (r"\b(?:with|assert)\s*\{\s*[\"']?(?:type|resolution-mode)[\"']?\s*:[^{}]*\}", ""),
     (r"\bimport (?:defer|source) (?=\*|\w+ from)", "import "),
-    (r"\b(?:await )?using (?=\w+\s*(?:=|:|of\b))", "const "),
-    (r"\b(?:static |override )*accessor (?=[#\w])", ""),
+    (r"\b(?:await )?using +(?=\w+\s*(?:=|:|of\b))", "const "),
+    (r"\b(?:static |override )*accessor (?=[#\w\[])", ""),
     (r"(?m)^([ \t]+(?:static )?#[\w$]+)$", r"\1;"),  # a class field with no semicolon
     (r"\}(?=\n\s*\[\.\.\.)", "};"),  # a statement that starts with an array
     (r"(?<!&)&(?![&=])(?<=[\w ]&)(?=\w|\s)", "|"),  # a bare & in JSX text or an attribute
@@ -38,7 +46,9 @@ _TYPESCRIPT = [
     (r"(?m)([<,]\s*|^[ \t]*)(?:in |out )+(?=[A-Z_])", r"\1"),
     (r"\bimport\(\s*[\"'][^\"'\n]*[\"'][^()]*\)", "Imported"),
     (r"(?m)^([ \t]*)global \{", r"\1namespace Global {"),
-    (r"(?m)^([ \t]+(?:readonly )?)(?:abstract|accessor)(?=\??:)", r"\1name"),
+    (r"(?m)^([ \t]+(?:readonly )?)(?:abstract|accessor)(?=\??[:(;])", r"\1name"),
+    (r"\bstatic (?=(?:readonly )?\[\w+:)", ""),
+    (r"(?<=\w)<<(?=[A-Z]\w*>\()", "< <"),
     # A generic overload, after one with no semicolon.
     (
         rf"(?m)(?<=[\w>\])'\"}}])\n(?={_REMARK}?[ \t]*<\s*(?:const )?[A-Z]\w*(?:[,>]| extends| =|$))",
@@ -102,7 +112,10 @@ class Fault(NamedTuple):
 
 
 class NoVerdict(Exception):
-    """A template, or a dialect that the parser does not know. Better no verdict than a wrong one."""
+    """Better no verdict than a wrong one. The message says why, as a clause."""
+
+    def __init__(self, reason: str = "it is a template, or in a dialect that is not known") -> None:
+        super().__init__(reason)
 
 
 def check_code(language: str, text: str) -> Fault | None:
@@ -111,7 +124,10 @@ def check_code(language: str, text: str) -> Fault | None:
         root = max(root, parse(language, older), key=_sound_lines)
     if root.has_error and _OTHER_DIALECT.search(text[:2000]):
         raise NoVerdict
-    return fault_in(root) or (_unpaired_tag(root) if language in ("javascript", "tsx") else None)
+    fault = fault_in(root)
+    if fault and language in ("javascript", "typescript", "tsx") and not has_certain_fault(language, text):
+        raise NoVerdict(f"the checker does not know a form near line {fault.line}, which may well be valid")
+    return fault or (_unpaired_tag(root) if language in ("javascript", "tsx") else None)
 
 
 def parse(language: str, text: str) -> Node:
@@ -198,11 +214,13 @@ def first_fault(language: str, text: str) -> Fault | None:
     return checks[language](text) if language in checks else check_code(language, text)
 
 
-def _verdict(language: str, text: str) -> dict[str, object] | None:
+def _verdict(language: str, text: str) -> dict[str, object] | str:
     try:
         fault = first_fault(language, text)
-    except (NoVerdict, RecursionError, MemoryError):
-        return None
+    except NoVerdict as reason:
+        return str(reason)
+    except (RecursionError, MemoryError):
+        return "it is too deeply nested"
     if fault is None:
         return {"ok": True}
     last_line = text.rstrip("\n").count("\n") + 1

@@ -136,7 +136,7 @@ class Room:
         if self.size is None or self.rows < 0:
             return self.rows >= 0
         is_first = not self._used
-        self._used += sum(map(_size_of, row)) + _BESIDE_A_ROW
+        self._used += sum(map(size_of, row)) + _BESIDE_A_ROW
         return is_first or self._used <= self.size
 
 
@@ -145,7 +145,7 @@ def characters_within(text: str, size: int, *, numbered: bool = False) -> int:
 
     def size_of_first(count: int) -> int:
         numbers = text.count("\n", 0, count) if numbered else 0
-        return _size_of(text[:count]) + _BESIDE_A_ROW * numbers
+        return size_of(text[:count]) + _BESIDE_A_ROW * numbers
 
     return bisect_right(range(1, min(len(text), size) + 1), size, key=size_of_first)
 
@@ -164,7 +164,7 @@ def _redacted(line: int, first_line: int, *parts: str) -> Iterator[Block]:
         start, line = end, line + lines
 
 
-def _size_of(text: str) -> int:
+def size_of(text: str) -> int:
     """Some clients show a model the text as JSON, and measure that."""
     return len(json.dumps(text, ensure_ascii=False).encode(errors="backslashreplace"))
 

@@ -182,9 +182,13 @@ def _needs_outside(command: Command, share: Share) -> Refuse:
     cause, remedy = "can't work in the fence", "outside_fence: true, and the user will be asked."
     if command.network_is_enough:
         cause = "needs the network"
-        remedy = (
-            "the `hosts` that it needs, such as pypi.org and files.pythonhosted.org, or registry.npmjs.org, "
-            f'or else with {remedy} They can also share "{share.name}" with --host HOST or --network on.'
-        )
+        hosts = f"hosts: {json.dumps(command.sources)}" if command.sources else "the `hosts` that it needs"
+        options = " ".join(f"--host {host}" for host in command.sources or ["HOST"])
+        remedy = f'{hosts}, and the user will be asked. They can also share "{share.name}" with {options}.'
+        if share.network is Network.OFF:
+            remedy = (
+                f'outside_fence: true, or the user can share "{share.name}" with --network localhost '
+                f"{options}."
+            )
     message = f"`{command.needs_outside}` {cause}, so nothing ran. Send the command again with {remedy}"
     return Refuse(Refusal(Code.INVALID, message))

@@ -22,10 +22,10 @@ from obsigen.core.fence.environment import outside_environment
 from obsigen.core.fence.hints import hints_for
 from obsigen.core.fence.home.git_briefing import read_report
 from obsigen.core.fence.home.layout import Strays
-from obsigen.core.fence.networks import Networks, Proxy, TurnNetwork
+from obsigen.core.fence.networks import Entrance, Networks, Proxy, TurnNetwork
 from obsigen.core.fence.plan import Backend, FencePlan
 from obsigen.core.fence.planner import Entries, Planner
-from obsigen.core.fence.process import Explanation, Process, Started, unavailable
+from obsigen.core.fence.process import Explanation, Observed, Process, Started, unavailable
 from obsigen.core.fence.watch import Listener, Watch, WatchedParent
 from obsigen.core.system import require_supported_system
 from obsigen.core.system.files import discard_tree
@@ -173,6 +173,8 @@ class TurnFence:
         if not launch.proxied:
             return None
         network, fence = self._network(launch), self._fence
+        if network.is_borrowed:  # its owner's proxy serves it
+            return None
         with network.opening:
             try:
                 if network.proxy is None:
@@ -182,6 +184,11 @@ class TurnFence:
             except OSError as error:
                 raise cannot_start(error) from error
             return network.proxy
+
+    def borrow_network(self, launch: Launch, entrance: Entrance) -> None:
+        """Its commands run in a network of another Runtime's. The turn takes over the descriptors."""
+        (network := self._network(launch)).is_borrowed = True
+        self._fence.backend.adopt(network, entrance)
 
     def temporary(self, launch: Launch) -> str:
         """One directory for each kind of network, so that no file passes to a command with more reach."""
@@ -309,9 +316,9 @@ class TurnFence:
 
         report = f".git-not-begun-{secrets.token_hex(8)}"
 
-        def explain(opened: Sequence[Place], exit_code: int | None, output: str) -> Explanation:
+        def explain(opened: Sequence[Place], exit_code: int | None, observed: Observed) -> Explanation:
             refused, wants_consent = read_report(f"{temporary}/{report}")
-            hints = hints_for(launch, policy, limits, opened, exit_code or 0, output, git_refused=refused)
+            hints = hints_for(launch, policy, limits, opened, exit_code, observed, git_refused=refused)
             new = [] if exit_code is None else planner.new_guarded(launch, entries)
             return Explanation((*hints, *strays.notes(), *new), wants_consent)
 

@@ -8,41 +8,37 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
 from obsigen.core.access.causes import NEXT_TURN, Rule, rule_remedy, share_command
-from obsigen.core.access.credentials import credential_at
-from obsigen.core.access.fence_policy import UNSEARCHED, Access, FencePolicy, Place
-from obsigen.core.access.hosts import canonical_host, is_covered
+from obsigen.core.access.credentials import credential_at, home_directory
+from obsigen.core.access.fence_policy import HOME, UNSEARCHED, Access, FencePolicy, Place
 from obsigen.core.access.launch import READS_ONLY, Launch
 from obsigen.core.access.paths import holder_of, is_within, shown_name
 from obsigen.core.access.policy import load_policy
 from obsigen.core.access.rules import SECRET_NAME
-from obsigen.core.access.share import Limits, Network, Share
+from obsigen.core.access.share import Limits, Share
+from obsigen.core.access.shell.classes import classify
+from obsigen.core.access.shell.programs import Risk
 from obsigen.core.base.visible import size_text, some_of
-from obsigen.core.fence.process import Hint, how_to_raise
-from obsigen.core.system.host import host
+from obsigen.core.fence.network_hints import network_hint
+from obsigen.core.fence.process import Attempts, Hint, Observed, how_to_raise
 
 _SIGN_IN = re.compile(
     r"could not read Username for|ssh: (?:Could not resolve|connect to host)|cannot run ssh"
 )
-_NO_WAY_OUT = re.compile(
-    r"(?i:network is unreachable|(?:could not|couldn't|unable to) resolve host|name resolution|dns error"
-    r"|name or service not known|nodename nor)|\b(?:ENOTFOUND|EAI_AGAIN|ENETUNREACH|UnknownHostException)\b"
-)
-_REFUSED = re.compile(r"(?i:connection refused|failed to connect|couldn't connect)|\bECONNREFUSED\b")
-_NAME = r"((?:[a-z0-9-]+\.)+[a-z0-9-]+)"
-_HOST_IN_OUTPUT = re.compile(
-    rf"(?:resolve host:?|host=|ENOTFOUND|EAI_AGAIN|Exception:|connect to) ?['\"]?{_NAME}", re.I
-)
-_HOST_IN_LINE = re.compile(rf"://(?:[^\s/@]*@)?{_NAME}", re.I)
-_LOOPBACK = r"(?:localhost|127\.0\.0\.1|0\.0\.0\.0|::1)"
-_LOCAL_PORT = re.compile(rf"{_LOOPBACK}\W{{1,12}}(?:\([^)]*\)\W+)?(?:port\W+)?(\d{{2,5}})\b")
-_PORTS_LOOKED_UP = 2
 _DENIED = re.compile(
     r"(?i:read-only file system|resource busy|operation not permitted|cross-device)|\b(?:EROFS|EBUSY)\b"
 )
-_MISSING = re.compile(r"(?i:no such file|directory nonexistent|not found)|\bENOENT\b")
+_MISSING = re.compile(
+    r"(?i:no such file|directory nonexistent|not found|non-?existing path|(?:does not|doesn't) exist"
+    r"|(?:cannot|could not|can't) find|failed to read)|\bENOENT\b"
+)
+_SHELL_TEXT = re.compile(r"'[^']*'|\"(?:[^\"\\]|\\.)*\"", re.DOTALL)
+_HIDES_STATUS = re.compile(r"[|;\n]")
+_LOCAL_PACKAGES = re.compile(
+    r"(?:--find-links|\b(?:pip3?|uv) [^|;&]* -f)[= ]+['\"]?((?:file://)?[~$./][^\s'\"]*)"
+)
+_NO_PACKAGE = re.compile(r"No matching distribution|Could not find a version|No solution found")
 _SESSION = re.compile(
     r"connect to the docker|docker\.sock|your authentication agent|open display|DBUS_SESSION_BUS"
     r"|no new privileges|/dev/tty\W+no such device",
@@ -60,6 +56,7 @@ _MASKED_IN_HISTORY = (
     "a file that is masked or hidden has no content in git's history either. git shows a stand-in for it, or "
     "tells of a hash mismatch. The repository is not damaged."
 )
+_COMPLAINTS = (_SIGN_IN, _DENIED, _MISSING, _SESSION, _MEMORY, _PROCESSES, _LOST_REPOSITORY, _NO_PACKAGE)
 _LOOKED_AT = 8192
 _NAMED = 8
 
@@ -69,27 +66,83 @@ def hints_for(
     policy: FencePolicy,
     limits: Limits,
     opened: Sequence[Place],
-    exit_code: int,
-    output: str,
+    exit_code: int | None,
+    observed: Observed,
     *,
     git_refused: bool,
 ) -> list[Hint]:
     """`opened` holds the masked files that the command opened. A refusal by the git front explains itself."""
-    output = output[-_LOOKED_AT:]
-    line = " ".join(launch.argv[1:])[:_LOOKED_AT]
+    observed = observed._replace(stdout=observed.stdout[-_LOOKED_AT:], stderr=observed.stderr[-_LOOKED_AT:])
+    is_shell = launch.argv[1:2] == ("-c",)
+    line = (" ".join(launch.argv[2:]).removeprefix("-- ") if is_shell else shlex.join(launch.argv))[
+        :_LOOKED_AT
+    ]
     # Reading a masked file is no error, so it needs saying even when all went well.
     hints = list(_opened_hints(launch, opened))
-    if _STAND_IN.search(output):
+    if _STAND_IN.search(f"{observed.stdout}\n{observed.stderr}"):
         hints.append(_MASKED_IN_HISTORY)
-    hint = None
-    if exit_code and not git_refused:
-        hint = _repository_hint(policy, output) or _path_hint(launch, policy, output)
-        hint = hint or _network_hint(launch, line, output) or _other_hint(limits, output)
+    hint = None if git_refused else _cause(launch, policy, limits, line, exit_code, observed)
     if not (hint or hints or git_refused):
         hint = _mask_hint(launch, policy, line, failed=bool(exit_code))
     if hint and all(hint != _hidden_hint(place, launch) for place in opened):
         hints.append(hint)
     return [Hint(shown_name(f"Fence: {hint}")) for hint in hints]
+
+
+def _cause(
+    launch: Launch, policy: FencePolicy, limits: Limits, line: str, exit_code: int | None, observed: Observed
+) -> str | None:
+    output = f"{observed.stdout}\n{observed.stderr}"
+    complaints = output if exit_code else _complaints(launch, line, exit_code, observed)
+    hint = _repository_hint(policy, complaints) or _path_hint(launch, policy, complaints)
+    if hint := hint or _packages_hint(launch, policy, line, complaints, failed=bool(exit_code)):
+        return hint
+    if _SIGN_IN.search(complaints):
+        return (
+            "the user's SSH keys and git passwords are out of reach. Use outside_fence, and they are asked."
+        )
+    if observed.attempts is None:  # nothing but its own words can tell
+        hint = network_hint(launch, line, complaints, Attempts(outward=True, refused=True), is_quiet=False)
+    elif any(observed.attempts) and not _only_reads(line):
+        is_quiet = bool(exit_code) or not (output.strip() or launch.attached or exit_code is None)
+        hint = network_hint(launch, line, output, observed.attempts, is_quiet=is_quiet)
+    return hint or _other_hint(limits, complaints)
+
+
+def _complaints(launch: Launch, line: str, exit_code: int | None, observed: Observed) -> str:
+    """What counts as a complaint where no exit code says that the command failed.
+
+    A log or a source file that was printed is none, and nor is a warning that a program got over.
+    """
+    output = f"{observed.stdout}\n{observed.stderr}"
+    if not any(pattern.search(output) for pattern in _COMPLAINTS):
+        return ""
+    if exit_code is not None and not _HIDES_STATUS.search(_SHELL_TEXT.sub("", line).strip()):
+        home = home_directory()
+        named = {path for path in _paths_in(line, launch.cwd, home) if not is_within(path, launch.share.path)}
+        rows = observed.stderr.splitlines()
+        return "\n".join(row for row in rows if not named.isdisjoint(_paths_in(row, launch.cwd, home)))
+    if not _only_reads(line):
+        return output
+    prefixes = tuple(f"{program}: " for program in classify(line).programs)
+    return "\n".join(
+        [*(row for row in observed.stdout.splitlines() if row.startswith(prefixes)), observed.stderr]
+    )
+
+
+def _only_reads(line: str) -> bool:
+    return classify(line).risk <= Risk.APPEND
+
+
+def _packages_hint(
+    launch: Launch, policy: FencePolicy, line: str, complaints: str, *, failed: bool
+) -> str | None:
+    """An installer that finds no folder of packages may say only that it found no package."""
+    for word in _LOCAL_PACKAGES.findall(line) if failed or _NO_PACKAGE.search(complaints) else ():
+        path = next(_paths_in(word, launch.cwd, policy.home), "/")
+        if _is_outside(path, policy, written=False, is_named=True):
+            return _outside_hint(path, launch, written=False)
+    return None
 
 
 def _remedy(place: Place, launch: Launch) -> str:
@@ -158,8 +211,8 @@ def _path_hint(launch: Launch, policy: FencePolicy, output: str) -> str | None:
                 place = policy.at(path)
                 if location := credential_at(path):
                     return f"{path} is a credential location ({location.name}). No share option shows those."
-                if place is None and _is_outside(path, policy, written=bool(_DENIED.search(complaint))):
-                    return _outside_hint(path, launch)
+                if _is_outside(path, policy, written=(written := bool(_DENIED.search(complaint)))):
+                    return _outside_hint(path, launch, written=written)
                 if place and place.access is Access.NONE and place.is_directory:
                     return _hidden_hint(place, launch)
     if re.search(r"could not (write|lock) config file .*(Read-only|busy)|could not set '", output):
@@ -187,67 +240,28 @@ def _hidden_hint(place: Place, launch: Launch) -> str:
     return f"{place.path} is hidden, and looks empty, because {place.reason}. {_remedy(place, launch)}"
 
 
-def _is_outside(path: str, policy: FencePolicy, *, written: bool) -> bool:
+def _is_outside(path: str, policy: FencePolicy, *, written: bool, is_named: bool = False) -> bool:
     """Only the first name is looked up, so that hints cannot be used to find the user's files."""
+    if (place := policy.at(path)) and place.reason != HOME:
+        return False
     top = "/".join(path.split("/")[:2])
-    own = top == "/tmp" and path.split("/")[:3] != policy.home.split("/")[:3]
+    own = top == "/tmp" and path.split("/")[:3] != policy.home.split("/")[:3] and not is_named
     if own or any(is_within(path, place) for place in ("/dev", "/proc", "/.obsigen", *policy.links)):
         return False
     return path != "/" and (written or os.path.lexists(top))
 
 
-def _outside_hint(path: str, launch: Launch) -> str:
-    return (
-        f"{path} is outside the shared folders. If it exists, the user can show it with "
-        f"{share_command(launch.share.path, '--see PATH')}, or share its folder so that it can be written."
-    )
-
-
-def _network_hint(launch: Launch, line: str, output: str) -> str | None:
-    share = launch.share
-    if _SIGN_IN.search(output):
+def _outside_hint(path: str, launch: Launch, *, written: bool) -> str:
+    if written:
         return (
-            "the user's SSH keys and git passwords are out of reach. Use outside_fence, and they are asked."
+            f"{path} is outside the shared folders. Write in one or in $TMPDIR, or the user can add its "
+            "folder with `obsigen-runtime share PATH`."
         )
-    if share.network is Network.ON or not (_NO_WAY_OUT.search(output) or _REFUSED.search(output)):
-        return None
-    if share.network is Network.OFF:
-        wider = share_command(share.path, "--network localhost")
-        return f"with --network off, commands reach nothing. The user can run {wider}, or give --network on."
-    if _NO_WAY_OUT.search(output):
-        return _no_way_out(launch, _host_named(line, output))
-    # A server of the turn's own may simply be down. It takes one of the user's to make the fence the cause.
-    for port in list(dict.fromkeys(_LOCAL_PORT.findall(f"{output}\n{line}")))[:_PORTS_LOOKED_UP]:
-        if host.HAS_PRIVATE_LOOPBACK and host.is_listened_on(int(port)):
-            service = f"localhost:{int(port)}"
-            if not is_covered(service, (*share.hosts, *launch.hosts)):
-                return f"the turn's localhost has none of the user's services. {_granting(launch, service)}"
-    return None
-
-
-def _no_way_out(launch: Launch, name: str | None) -> str:
-    if launch.proxied:
-        return (
-            "the program did not use the proxy in HTTPS_PROXY, which is the only way to the granted hosts. "
-            f"Point it there, or else the user can run {share_command(launch.share.path, '--network on')}."
-        )
-    return f"commands reach only this turn's own servers. {_granting(launch, name or 'HOST')}"
-
-
-def _granting(launch: Launch, target: str) -> str:
-    if not host.HAS_PRIVATE_LOOPBACK:
-        return f"The user can run {share_command(launch.share.path, '--network on')}."
+    seeing = share_command(launch.share.path, f"--see {shlex.quote(path)}")
     return (
-        f'run_command can ask the user with hosts: ["{target}"]. Or they can run '
-        f"{share_command(launch.share.path, f'--host {target}')}; --network on opens everything."
+        f"{path} is outside the shared folders. If it exists, the user can let commands read it with "
+        f"{seeing}."
     )
-
-
-def _host_named(line: str, output: str) -> str | None:
-    with suppress(ValueError):
-        if found := _HOST_IN_OUTPUT.search(output) or _HOST_IN_LINE.search(line):
-            return canonical_host(found[1])
-    return None
 
 
 def _other_hint(limits: Limits, output: str) -> str | None:
@@ -277,6 +291,7 @@ def _mask_hint(launch: Launch, policy: FencePolicy, line: str, *, failed: bool) 
 
 
 def _paths_in(text: str, cwd: str, home: str) -> Iterator[str]:
+    text = text.replace("file://", "")
     phrases = [phrase.strip() for phrase in text.split(": ") if phrase.startswith("/")]
     for word in dict.fromkeys([*_QUOTED.findall(text), *phrases, *_WORD.findall(text)]):
         expanded = re.sub(r"^(~|\$HOME)(?=/|$)", lambda _: home, word)

@@ -44,6 +44,8 @@ class TurnNetwork:
     kept: list[tuple[Launch, Process]] = field(default_factory=list)
     is_used: bool = False
     """False while only a waiting fence is in it."""
+    is_borrowed: bool = False
+    """It is another Runtime's, joined for the sake of a job's server."""
     proxy: Proxy | None = None
     opening: threading.Lock = field(default_factory=threading.Lock)
 

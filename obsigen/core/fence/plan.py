@@ -14,7 +14,7 @@ from obsigen.core.base.profiles import load_profile
 from obsigen.core.fence.home.git_briefing import GitTerms, Views, version_for_git
 from obsigen.core.fence.home.settings import UserSettings, settings_files
 from obsigen.core.fence.networks import Entrance
-from obsigen.core.fence.process import Explanation, Started
+from obsigen.core.fence.process import Explanation, Observed, Started
 from obsigen.core.system.scratch import Scratch
 from obsigen.core.system.spawning import ParentThread
 
@@ -35,7 +35,7 @@ class FencePlan:
     views: Views
     report: str = field(compare=False)
     """The name in `temporary` under which the git front reports that it did not begin."""
-    explain: Callable[[Sequence[Place], int | None, str], Explanation] = field(compare=False)
+    explain: Callable[[Sequence[Place], int | None, Observed], Explanation] = field(compare=False)
     """From the masked files that the command opened, its exit code and its output."""
 
     @property
@@ -107,6 +107,9 @@ class Backend(Protocol):
 
     def entrance_at(self, pid: int, port: int) -> Entrance | None:
         """To the network of that fenced process, if a server has the port there. Close its descriptors."""
+
+    def adopt(self, network: object, entrance: Entrance) -> None:
+        """Have `network` stand for the one that `entrance_at` gave."""
 
     def guard(self, pid: int, places: Sequence[Place]) -> bool:
         """Put back the mask or hold of each that the running fence lacks. False if that failed."""

@@ -14,10 +14,10 @@ from obsigen.core.access.launch import Launch
 from obsigen.core.access.share import Limits
 from obsigen.core.base.errors import Code, Problem, Refusal
 from obsigen.core.base.visible import size_text
+from obsigen.core.fence.output import HELD_BYTES, Output
 from obsigen.core.system.spawning import Child
 
 _CONTROL = 3
-_PART_OF_LINE = 256
 _USAGE_SECONDS = 0.25
 _CHUNK_BYTES = 1 << 16
 _LAST_CHUNKS = 64
@@ -81,60 +81,25 @@ class Streams:
         self.control.close()
 
 
-class Piece(NamedTuple):
-    """What is kept of a stream from some offset on."""
-
-    before: bytes
-    """What is kept right before it."""
-    data: bytes
-    end: int
-    truncated: bool
-
-
-class Output:
-    """Keeps the head and the tail of a stream, in constant memory."""
-
-    def __init__(self, limit: int) -> None:
-        self._head_room = limit // 2
-        self._tail_room = limit - self._head_room
-        self._head = bytearray()
-        self._tail = bytearray()
-        self.total = 0
-        self._lock = threading.Lock()
-
-    @property
-    def truncated(self) -> bool:
-        return self.total > self._head_room + self._tail_room
-
-    def add(self, data: bytes) -> None:
-        with self._lock:
-            self.total += len(data)
-            room = self._head_room - len(self._head)
-            self._head += data[:room]
-            self._tail += data[max(room, len(data) - self._tail_room) :]
-            del self._tail[: -self._tail_room]
-
-    def text(self) -> str:
-        return self.since(0).data.decode(errors="replace")
-
-    def since(self, start: int) -> Piece:
-        with self._lock:
-            head, tail, total = bytes(self._head), bytes(self._tail), self.total
-        if total == len(head) + len(tail):
-            return Piece((head + tail)[:start], (head + tail)[start:], total, False)
-        # Cut at line ends when they are near: half a token would slip past redaction.
-        if (end := head.rfind(b"\n", -_PART_OF_LINE)) >= 0:
-            head = head[: end + 1]
-        tail = tail[tail.find(b"\n", 0, min(_PART_OF_LINE, len(tail) - 1)) + 1 :]
-        if (seen := start - (total - len(tail))) >= 0:
-            return Piece(tail[:seen], tail[seen:], total, False)
-        new = head[start:]
-        gap = f"[... {-seen - len(new):,} bytes left out ...]\n".encode()
-        return Piece(head[:start], new + (b"" if new[-1:] in b"\n" else b"\n") + gap + tail, total, True)
-
-
 class Hint(str):
     """A note that names a rule which the command met, and what would lift it."""
+
+
+class Attempts(NamedTuple):
+    """What failed in a command's private network while it ran."""
+
+    outward: bool
+    """A name could not be looked up, or an address had no route."""
+    refused: bool
+    """A connection found no server."""
+
+
+class Observed(NamedTuple):
+    """What a command has printed, and where the kernel counts them, its attempts."""
+
+    stdout: str
+    stderr: str
+    attempts: Attempts | None = None
 
 
 class Explanation(NamedTuple):
@@ -166,6 +131,8 @@ class Family(Protocol):
     def terminate(self) -> None:
         """Send each of them SIGTERM, and wake those that are suspended."""
 
+    def send(self, *signals: int) -> None: ...
+
     def kill(self) -> None: ...
 
     def has_strays(self) -> bool:
@@ -178,6 +145,9 @@ class Family(Protocol):
 
     def processor_seconds(self) -> float: ...
 
+    def ports(self) -> list[int]:
+        """The TCP ports that they listen on."""
+
     def end(self) -> int | None:
         """Kill them and wait. Gives the command's exit code, or None when only the child's exit can tell."""
 
@@ -189,24 +159,23 @@ class Started:
     family: Family
     over: int
     """A descriptor that turns readable when the command's own process is gone."""
-    explain: Callable[[int | None, str], Explanation] = lambda exit_code, output: Explanation()
-    """Takes the exit code and the output. There is no exit code while the command runs, or once stopped."""
+    explain: Callable[[int | None, Observed], Explanation] = lambda *_: Explanation()
+    """Takes the exit code first. There is none while the command runs, or once stopped."""
     release: Callable[[], None] = lambda: None
 
 
 class Process:
     def __init__(self, launch: Launch, limits: Limits) -> None:
         self._launch, self._limits = launch, limits
-        self._output = {
-            number: Output(launch.output_bytes or limits.command_output_bytes) for number in (1, 2)
-        }
+        limit = launch.output_bytes or limits.command_output_bytes
+        self._output = {number: Output(limit, HELD_BYTES) for number in (1, 2)}
         self._notes: list[str] = []
         self._exit_code: int | None = None
         self._timed_out = self.stopped = False
         self._kill_at: float | None = None
         """Set when SIGTERM is sent."""
         self.family: Family | None = None
-        self._explain: Callable[[int | None, str], Explanation] = lambda *_: Explanation()
+        self._explain: Callable[[int | None, Observed], Explanation] = lambda *_: Explanation()
         self._wants_consent: str | None = None
         self._lock = threading.Lock()
         self._done = threading.Event()
@@ -246,17 +215,20 @@ class Process:
                 self._kill_at = time.monotonic() + GRACE_SECONDS
 
     def outcome(self) -> Outcome:
-        running = not self._done.is_set()
+        running, printed = not self._done.is_set(), self._printed()
         return Outcome(
             exit_code=None if running else self._exit_code,
-            stdout=self._output[1].text(),
-            stderr=self._output[2].text(),
+            stdout=printed.stdout,
+            stderr=printed.stderr,
             timed_out=self._timed_out,
             truncated=any(output.truncated for output in self._output.values()),
             running=running,
-            notes=self._explain(None, "").notes if running else tuple(self._notes),
+            notes=self._explain(None, printed).notes if running else tuple(self._notes),
             wants_consent=self._wants_consent,
         )
+
+    def _printed(self) -> Observed:
+        return Observed(self._output[1].text(), self._output[2].text())
 
     def begin(self, started: Started) -> None:
         """Let a command that waits at its barrier run, unless it was stopped meanwhile."""
@@ -278,8 +250,8 @@ class Process:
             finally:
                 self._wind_up(started)
                 finish()
-            output = self._output[1].text() + "\n" + self._output[2].text()
-            notes, self._wants_consent = started.explain(None if self.stopped else self._exit_code, output)
+            exit_code = None if self.stopped else self._exit_code
+            notes, self._wants_consent = started.explain(exit_code, self._printed())
             self._notes += notes
         except Problem as problem:
             self._notes.append(problem.message)

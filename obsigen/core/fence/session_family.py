@@ -51,8 +51,11 @@ class SessionFamily:
         self._sentry: int | None = None
 
     def terminate(self) -> None:
+        self.send(signal.SIGTERM, signal.SIGCONT)
+
+    def send(self, *signals: int) -> None:
         members = self._members()
-        for number in (signal.SIGTERM, signal.SIGCONT):
+        for number in signals:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.first, number)
             for member in members:
@@ -77,6 +80,16 @@ class SessionFamily:
 
     def processor_seconds(self) -> float:
         return _total(self._known, lambda member: sum(member.cpu_times()[:4]))  # with its ended children's
+
+    def ports(self) -> list[int]:
+        found: set[int] = set()
+        for member in self._known:
+            with suppress(psutil.Error):
+                sockets = member.net_connections("tcp")
+                found.update(
+                    each.laddr[1] for each in sockets if each.laddr and each.status == psutil.CONN_LISTEN
+                )
+        return sorted(found)
 
     def end(self) -> None:
         members = self._members()

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from weakref import WeakKeyDictionary
 
 from obsigen.core.access.launch import ApprovedLaunch
 from obsigen.core.audit.events import CommandEnded, record
@@ -13,7 +14,7 @@ from obsigen.core.fence.fence import TurnFence
 from obsigen.core.fence.networks import Proxy
 from obsigen.core.fence.process import Outcome, Process
 from obsigen.core.fence.watch import Watch
-from obsigen.core.road.request import MAX_COMMANDS_AT_ONCE, MAX_JOBS_KEPT, Request
+from obsigen.core.road.request import MAX_COMMANDS_AT_ONCE, MAX_HELD_OUTPUT_BYTES, MAX_JOBS_KEPT, Request
 
 _PROGRESS_SECONDS = 5
 
@@ -29,6 +30,8 @@ class Running:
     proxy_notes: list[str] = field(default_factory=list)
     mark: str | None = None
     """How far its output has been given."""
+    ports: list[int] | None = None
+    """Those that its server had at the last reply."""
 
     @property
     def job(self) -> str:
@@ -67,6 +70,8 @@ class AllCommands:
         self.kept: dict[str, Running] = {}
         """The jobs that later turns can name."""
         self._processes: list[Process] = []
+        self._readable: WeakKeyDictionary[Process, None] = WeakKeyDictionary()
+        """Those whose output a turn may still ask for, oldest first."""
         self._starting = 0
         self._lock = threading.Lock()
 
@@ -91,6 +96,19 @@ class AllCommands:
             self._processes.append(running.process)
             if running.launch.keep:
                 _add_job(self.kept, running)
+            self._limit_held_output()
+
+    def hold_output(self, process: Process) -> None:
+        with self._lock:
+            self._readable.pop(process, None)
+            self._readable[process] = None
+
+    def _limit_held_output(self) -> None:
+        room = MAX_HELD_OUTPUT_BYTES
+        for process in reversed(list(self._readable)):
+            for output in process.outputs if process.wait(0) else ():
+                if (room := room - output.held_bytes) < 0:
+                    output.shrink()
 
 
 class Commands:
@@ -118,11 +136,16 @@ class Commands:
         self._unlogged.add(running)
         self.everywhere.add(running)
         if launch.background:
-            with self._lock:
-                _add_job(self._jobs, running)
+            self.name_as_job(running)
         if cancel.reason:  # set while the command started, when nothing could stop it yet
             running.process.stop()
         return running
+
+    def name_as_job(self, running: Running) -> None:
+        """From now on the job tools find it, in this turn."""
+        with self._lock:
+            _add_job(self._jobs, running)
+        self.everywhere.hold_output(running.process)
 
     def log_end(self, running: Running, outcome: Outcome) -> None:
         with suppress(KeyError):

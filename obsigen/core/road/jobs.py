@@ -1,5 +1,6 @@
-"""The jobs that are running, on disk, so that `status` can list them and `open` can find one's network."""
+"""The jobs that are running, on disk, for `status` to list, and for `open` and `exec` to reach."""
 
+import re
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -9,9 +10,12 @@ from obsigen.core.access.share import Network
 from obsigen.core.base.errors import Problem
 from obsigen.core.base.storage import state_dir
 from obsigen.core.base.stored import Stored, load, save
+from obsigen.core.system.host import host
 
 if TYPE_CHECKING:  # `status` has no use for the road
+    from obsigen.core.access.launch import Launch
     from obsigen.core.access.shell.classes import Command
+    from obsigen.core.fence.fence import Fence, TurnFence
     from obsigen.core.road.commands import Running
 
 
@@ -21,6 +25,8 @@ class Job(Stored):
     folder: str
     programs: tuple[str, ...]
     network: Network
+    hosts: tuple[str, ...] = ()
+    """Its share's."""
     kept: bool
     started: float
     pid: int
@@ -37,6 +43,7 @@ def announce(running: "Running", command: "Command") -> None:
             folder=launch.share.name,
             programs=tuple(program[:64] for program in command.programs[:6]),
             network=Network.ON if launch.outside_fence else launch.share.network,
+            hosts=launch.share.hosts,
             kept=launch.keep,
             started=time.time(),
             pid=family.first,
@@ -57,6 +64,26 @@ def running_jobs() -> list[Job]:
             else:
                 path.unlink()
     return sorted(jobs, key=lambda job: job.started)
+
+
+def join_servers(fence: "Fence", turn: "TurnFence", launch: "Launch") -> None:
+    """The user's own command runs in the network of a job in its folder whose port it names.
+
+    Failing that it joins a kept server, as any later turn does.
+    """
+    share = launch.share
+    jobs = [
+        job
+        for job in reversed(running_jobs())
+        if job.network is share.network is Network.LOCALHOST
+        and (job.folder, set(job.hosts)) == (share.name, set(share.hosts))
+    ]
+    named = set(map(int, re.findall(r"(?<![\w.])\d{2,5}(?![\w.])", " ".join(launch.argv))))
+    servers = [(job, port) for job in jobs for port in host.listening_ports(job.pid).values()]
+    for job, port in sorted(servers, key=lambda server: server[1] not in named):
+        if (port in named or job.kept) and (entrance := fence.backend.entrance_at(job.pid, port)):
+            turn.borrow_network(launch, entrance)
+            return
 
 
 def _birth(pid: int) -> float | None:

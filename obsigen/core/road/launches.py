@@ -45,6 +45,7 @@ from obsigen.core.access.shell.programs import Risk
 from obsigen.core.access.survey import linked_rules
 from obsigen.core.base.errors import Code, Refusal
 from obsigen.core.base.profiles import load_profile
+from obsigen.core.fence.home.sources import download_hosts, hosts_in
 from obsigen.core.road.call import Call
 from obsigen.core.road.commands import Running, no_such_job
 from obsigen.core.road.request import KEPT_JOB_SECONDS
@@ -167,6 +168,8 @@ def approve_command(
         call.require_writing_tool()
     turn, stdin = call.turn, None if launch.stdin is None else launch.stdin.decode()
     command = _by_its_remotes(command, cwd)
+    if command.network_is_enough and not command.sources:
+        command = replace(command, sources=download_hosts(command, cwd, launch.shares))
 
     def judge(share: Share) -> Decision:
         terms, outside = turn.terms(), launch.outside_fence
@@ -421,7 +424,8 @@ def _by_its_remotes(command: Command, cwd: SharedPath) -> Command:
     if any(url.startswith(("/", ".", "file://")) for url in urls) or _MAKES_A_REMOTE.search(command.line):
         return replace(command, needs_outside=None)
     over_http = any(re.search(r"\bhttps?://", text) for text in (*urls, command.line))
-    return replace(command, network_is_enough=command.network_is_enough or over_http)
+    sources = tuple(dict.fromkeys(hosts_in(" ".join((command.line, *urls)))))
+    return replace(command, network_is_enough=command.network_is_enough or over_http, sources=sources)
 
 
 def _is_env_file(name: str) -> bool:

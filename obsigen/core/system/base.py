@@ -64,6 +64,9 @@ class System(Protocol):
 
     def parent_of(self, pid: int) -> int: ...
 
+    def listening_ports(self, process: int | str) -> dict[int, int]:
+        """The TCP ports that are known to have a server in that process's network, by socket."""
+
     def is_listened_on(self, port: int) -> bool:
         """Whether a program outside the fence is known to listen on this TCP port."""
 

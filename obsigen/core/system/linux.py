@@ -126,12 +126,17 @@ def parent_of(pid: int) -> int:
 
 
 def is_listened_on(port: int) -> bool:
+    return port in listening_ports("self").values()
+
+
+def listening_ports(process: int | str) -> dict[int, int]:
+    """The TCP ports that have a server in that process's network, by the inodes of their sockets."""
+    ports = {}
     for table in ("tcp", "tcp6"):
-        with suppress(OSError):
-            rows = map(str.split, Path(f"/proc/net/{table}").read_text().splitlines())
-            if any(row[3] == _LISTENING and row[1].endswith(f":{port:04X}") for row in rows):
-                return True
-    return False
+        with suppress(OSError):  # it has just ended, or there is no IPv6
+            rows = map(str.split, Path(f"/proc/{process}/net/{table}").read_text().splitlines())
+            ports |= {int(row[9]): int(row[1][-4:], 16) for row in rows if row[3] == _LISTENING}
+    return ports
 
 
 def inode_and_birth(path: str) -> tuple[int, int]:

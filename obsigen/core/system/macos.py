@@ -97,6 +97,10 @@ def inode_and_birth(path: str) -> tuple[int, int]:
     return status.st_ino, int(status.st_birthtime * 1e9)
 
 
+def listening_ports(process: int | str) -> dict[int, int]:
+    return {}
+
+
 def is_listened_on(port: int) -> bool:
     return False
 

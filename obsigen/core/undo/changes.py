@@ -16,7 +16,8 @@ from obsigen.core.undo.store.tree import State, differs, parent_of, same_content
 _Verb = Literal["created", "modified", "deleted", "renamed"]
 # An ignored folder with more changes than this is counted, not listed.
 _FEW = 50
-_GENERATED = ("node_modules", "__pycache__", ".venv", "site-packages")
+CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache")
+_GENERATED = ("node_modules", ".venv", "site-packages", *CACHES)
 _Rules = dict[tuple[str, tuple[str, ...]], Ignoring]
 """A cache of the ignore rules in force, by share and directory."""
 
@@ -42,6 +43,10 @@ class Summary:
     folders: list[tuple[str, int]]
     """For the changes that are not listed: each folder and how many it holds, largest first."""
     total: int
+    generated: frozenset[SharedPath] = frozenset()
+    """Those of the listed that git ignores or keeps for itself, or that only programs write."""
+    own_total: int = 0
+    """How many of all the changes are not of that kind."""
 
     def entry(self, turn_id: str, verification: int | None = None) -> TurnEnded:
         return TurnEnded(
@@ -133,7 +138,15 @@ def summarize(changes: Sequence[Change]) -> Summary:
             counted[folder] += 1
         else:
             listed.append(change)
-    return Summary(listed, counted.most_common(MAX_LISTED_FOLDERS), len(changes))
+    generated = {change.path for change, place in zip(changes, places, strict=True) if place[1]}
+    folders = counted.most_common(MAX_LISTED_FOLDERS)
+    return Summary(
+        listed,
+        folders,
+        len(changes),
+        frozenset(generated.intersection(change.path for change in listed)),
+        len(changes) - len(generated),
+    )
 
 
 def ignored_trees(changes: Sequence[Change]) -> list[SharedPath | None]:
@@ -148,8 +161,12 @@ def ignored_trees(changes: Sequence[Change]) -> list[SharedPath | None]:
 
 
 def _place(change: Change, rules: _Rules) -> tuple[str, bool]:
-    """The folder that a change is counted under, and whether it is ignored."""
-    depth = _ignored_depth(change, rules)
+    """The folder that a change is counted under, and whether it is ignored or generated."""
+    depths = (
+        _ignored_depth(change, rules),
+        *(at for at, name in enumerate(_folders(change)) if name in _GENERATED),
+    )
+    depth = min((depth for depth in depths if depth is not None), default=None)
     folders = _folders(change)[: 2 if depth is None else depth + 1]
     return SharedPath(change.path.share, folders).shown, depth is not None
 

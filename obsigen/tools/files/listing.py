@@ -1,24 +1,21 @@
-"""The tools that walk a tree: list_directory, find_files and search_text."""
+"""list_directory and find_files."""
 
 import os
 import stat
 import time
-from collections import Counter
 from contextlib import suppress
-from typing import Any, Literal, NotRequired
+from typing import Any, Literal
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from obsigen.content.files.walking import Entry, Position, Walk
-from obsigen.content.search.patterns import Pattern
-from obsigen.content.search.searching import Search, find_ripgrep
 from obsigen.content.text.stream import Room
 from obsigen.core.access.globs import compile_glob
-from obsigen.core.access.opening import Readable, existing, open_file
-from obsigen.core.access.paths import SharedPath, shown_name
+from obsigen.core.access.opening import Readable, existing
+from obsigen.core.access.paths import shown_name
 from obsigen.core.base.errors import Code, Refusal
-from obsigen.core.base.limits import DEPTH, FOUND_PATHS, LISTED_ENTRIES, MATCH_CHARS, MATCHES, PATTERN_CHARS
+from obsigen.core.base.limits import DEPTH, FOUND_PATHS, LISTED_ENTRIES, PATTERN_CHARS
 from obsigen.core.base.visible import count_text
 from obsigen.core.road.admission import admit_read, share_tops
 from obsigen.core.road.call import Arguments, Call, Result, tool
@@ -26,7 +23,6 @@ from obsigen.tools.files.fields import Cursor, IncludeIgnored, NextCursor, Note,
 from obsigen.tools.wording import aside, join_lines
 
 _WORDED_TIME = "\t2026-03-05 14:07"
-_REASONS_GIVEN = 10
 
 
 class WalkArguments(Arguments):
@@ -181,97 +177,3 @@ def _local_time(seconds: int) -> str | None:
     except (OverflowError, OSError, ValueError):  # some archives leave absurd times
         return None
     return f"{text[:-2]}:{text[-2:]}"
-
-
-class SearchArguments(WalkArguments):
-    pattern: str = Field(
-        min_length=1, max_length=PATTERN_CHARS, description="Plain text, unless `regex` is set."
-    )
-    regex: bool = Field(False, description="ripgrep's syntax, with no look-around or backreferences.")
-    ignore_case: bool = Field(
-        False,
-        description="Match capital and small letters alike. Left out, plain text in documents does so.",
-    )
-    glob: str | None = Field(
-        None,
-        max_length=PATTERN_CHARS,
-        description="Only files that match, as in find_files; !GLOB leaves out.",
-    )
-    limit: int = Field(MATCHES, ge=1, description=f"Matches in a page, {MATCHES} at most.")
-
-
-class Found(TypedDict):
-    path: str
-    line: int
-    text: str
-    member: NotRequired[str]
-
-
-class SearchResult(Page):
-    complete: bool = Field(description="False if this reply does not cover every file: see `note`.")
-    matches: list[Found] = Field(description=f"A line over {MATCH_CHARS} characters is cut round the match.")
-
-    def worded(self) -> str:
-        in_file, in_member = "{path}:{line}:{text}", "{path} (member {member}):{line}:{text}"
-        rows = [(in_member if "member" in match else in_file).format_map(match) for match in self.matches]
-        if self.complete:
-            return self.with_rows(rows, empty="[No match.]")
-        page = self.model_copy(update={"note": None})  # what was not searched is said first
-        return join_lines(
-            aside(self.note), page.with_rows(rows, empty="[Nothing found in what was searched.]")
-        )
-
-
-@tool("Search inside files", wording=SearchResult.worded)
-def search_text(call: Call, arguments: SearchArguments) -> SearchResult:
-    """Find the lines that hold a text, in a file or under a folder, documents included.
-
-    With `regex` it matches a regular expression. It reads all that read_file does, members too; `line` works
-    as `offset` in read_file. Binary files, links, secret files and what .gitignore ignores are left out.
-    Documents are slow to open the first time, so narrow a large search with `glob`. When `truncated` is true,
-    go on with `next_cursor`.
-    """
-    pattern = Pattern(arguments.pattern, regex=arguments.regex, ignore_case=arguments.ignore_case)
-    wanted = compile_glob(arguments.glob) if arguments.glob else None
-    top = admit_read(call, arguments.path, "search")
-    walk = start_walk(call, top, arguments)
-    room = Room(min(arguments.limit, MATCHES), call.request.page_bytes)
-    search = Search(walk, pattern, room, wanted, find_ripgrep(call.working_shares()))
-    search.any_case_in_documents = "ignore_case" not in arguments.model_fields_set
-    if stat.S_ISDIR(existing(top).st_mode):
-        search.through_tree()
-    else:
-        search.is_one_file = True
-        with open_file(top) as file:
-            search.through_file(file)
-
-    sizes = Counter[SharedPath]()
-    for match in search.matches:
-        sizes[match.path] += len(match.text.encode())
-    for path, size in sizes.items():
-        call.sent(path, size)
-    matches = [Found(path=match.path.shown, line=match.line, text=match.text) for match in search.matches]
-    for found, match in zip(matches, search.matches, strict=True):
-        if match.member:
-            found["member"] = match.member
-    gaps = _gaps(search)
-    page = page_fields(walk, note_of(*gaps, None if matches else glob_advice(walk, arguments.glob)))
-    left_out = gaps or walk.unopened or walk.stopped_at or arguments.cursor or (walk.ignored and not matches)
-    return SearchResult(complete=not left_out, matches=matches, **page)
-
-
-def _gaps(search: Search) -> list[str]:
-    """What was not searched, in words."""
-    gaps = []
-    if (stop := search.walk.stopped_at) and time.monotonic() > search.walk.deadline:
-        place = "/".join(map(shown_name, (*stop.directory, stop.name)))
-        gaps.append(f"Not searched yet, since time ran out: everything from {place} on.")
-    if missed := search.unsearched:
-        gaps.append(
-            f"Not fully searched: {count_text(len(missed), 'file')}. {' '.join(missed[:_REASONS_GIVEN])}"
-        )
-    if not search.matches and (passed := +search.passed_over):
-        gaps.append(f"Not searched: {', '.join(count_text(count, kind) for kind, count in passed.items())}.")
-        if passed["picture"]:
-            gaps.append("For OCR, name pictures in `glob`.")
-    return gaps

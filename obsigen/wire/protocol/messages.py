@@ -24,7 +24,7 @@ from obsigen.core.road.request import (
     MAX_NESTING,
     MAX_VALUES,
 )
-from obsigen.tools.wording import REPLY_BYTES, both_ends, for_model
+from obsigen.tools.wording import both_ends, for_model
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
@@ -91,6 +91,8 @@ class CallMeta(_Strict):
     form: Literal["agent"] | None = Field(None, alias="obsigen/form")
     folders: Annotated[list[str], Field(max_length=64)] | None = Field(None, alias="obsigen/folders")
     implicit: bool = Field(False, alias="obsigen/implicit")
+    client: Any = Field(None, alias="obsigen/client")
+    client_info: Any = Field(None, alias="io.modelcontextprotocol/clientInfo")
     progress_token: Id | None = Field(None, alias="progressToken")
 
 
@@ -225,7 +227,9 @@ def render(outcome: Result | Refusal) -> bytes:
     return to_json({"content": [text], "structuredContent": fields, "isError": True})
 
 
-def render_for_model(tool: Tool[Any] | None, outcome: Result | Refusal, *, with_fields: bool) -> bytes:
+def render_for_model(
+    tool: Tool[Any] | None, outcome: Result | Refusal, *, size: int, with_fields: bool
+) -> bytes:
     """As plain text. `with_fields` adds `structuredContent`, for a tenant that keeps it from the model."""
     pictures = []
     if isinstance(outcome, Refusal):
@@ -235,7 +239,7 @@ def render_for_model(tool: Tool[Any] | None, outcome: Result | Refusal, *, with_
         assert tool is not None  # a call to an unknown tool is refused
         fields, text = outcome.model_dump(mode="json") if with_fields else {}, for_model(tool, outcome)
         pictures = [block for block in outcome.content() or () if block["type"] == "image"]
-    content = [{"type": "text", "text": both_ends(text, REPLY_BYTES)}, *pictures]
+    content = [{"type": "text", "text": both_ends(text, size)}, *pictures]
     reply = {"content": content, "isError": isinstance(outcome, Refusal)}
     return to_json(reply | {"structuredContent": fields} if with_fields else reply)
 

@@ -37,8 +37,9 @@ from obsigen.core.road.reviewing import states_of
 from obsigen.core.road.road import Render, is_read_again, serve
 from obsigen.core.road.turns import Turns
 from obsigen.tools.catalog import TOOLS
-from obsigen.tools.wording import PAGE_BYTES
+from obsigen.tools.wording import NOTES_BYTES
 from obsigen.wire.protocol import messages
+from obsigen.wire.protocol.clients import name_in, reply_bytes_for
 from obsigen.wire.protocol.elicitation import AskedClient
 from obsigen.wire.protocol.messages import (
     CallMeta,
@@ -187,6 +188,7 @@ class Session:
         self._send = send
         self._has_room = has_room
         self._closed = False
+        self._client: object = None
         self._waiting: dict[Id, Listener] = {}
         self._answered = threading.Condition()
 
@@ -255,6 +257,7 @@ class Session:
             case "ping":
                 return b"{}"
             case "initialize":
+                self._client = name_in(params.get("clientInfo"))
                 if self.asked_client:
                     self.asked_client.meet(params)
                 return to_json(messages.initialize(params))
@@ -310,7 +313,7 @@ class Session:
             implicit=meta.implicit,
             key=meta.key,
             weight=size,
-            page_bytes=PAGE_BYTES if self._options.is_for_agent(meta) else None,
+            page_bytes=self._reply_bytes(meta) - NOTES_BYTES if self._options.is_for_agent(meta) else None,
         )
         rendered = self._render(meta, tool)
         if self.asked_client:
@@ -327,7 +330,12 @@ class Session:
     def _render(self, meta: CallMeta, tool: Tool[Any] | None) -> Render:
         if not self._options.is_for_agent(meta):
             return render
-        return partial(render_for_model, tool, with_fields=not self._options.for_agent)
+        return partial(
+            render_for_model, tool, size=self._reply_bytes(meta), with_fields=not self._options.for_agent
+        )
+
+    def _reply_bytes(self, meta: CallMeta) -> int:
+        return reply_bytes_for(meta.client or name_in(meta.client_info) or self._client)
 
     def _listener(self, request_id: Id, token: Id | None, answer: Callable[[bytes], None]) -> Listener:
         count = itertools.count(1)

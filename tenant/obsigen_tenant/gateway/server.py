@@ -92,6 +92,12 @@ def _is_for_agent(context: _Context) -> bool:
     return cast(Request, context.request).url.path == AGENT_PATH
 
 
+def _client_name(context: _Context, request: Request) -> str:
+    """The device fits its pages to the client. No node keeps a handshake, so the header stands in for it."""
+    greeting = context.session.client_params
+    return (greeting.client_info.name if greeting else request.headers.get("user-agent", ""))[:LONGEST_NAME]
+
+
 def _as_served(context: _Context, result: types.CallToolResult) -> types.CallToolResult:
     """Given both, clients show a model the JSON in place of the text."""
     return result.model_copy(update={"structured_content": None}) if _is_for_agent(context) else result
@@ -101,7 +107,8 @@ async def _call_tool(context: _Context, params: types.CallToolRequestParams) -> 
     request, holder, wanted = _caller(context)
     given = cast(dict[str, Any], params.meta or {})
     meta = {name: value for name, value in given.items() if name.startswith("obsigen/")}
-    meta |= AGENT_FORM if _is_for_agent(context) else {}
+    if _is_for_agent(context):
+        meta = {"obsigen/client": _client_name(context, request), **meta, **AGENT_FORM}
     if folders := request.query_params.getlist("folder"):
         asked = meta.get(FOLDERS, folders)
         meta[FOLDERS] = [name for name in folders if isinstance(asked, list) and name in asked]

@@ -23,6 +23,10 @@ BROKEN = [
     ("typescript", "let a = 1;\nlet b = 'open;\nlet c = 2;\n", 2),
     ("tsx", "const A = styled.div<{ on: boolean >`color: red`;\n", 1),
     ("tsx", "let a: number;\nconst e = <p a={}>;\n", 2),
+    ("typescript", "interface I { a: number\n  in_stock: number other: 1 }\n", 2),
+    ("typescript", "const o = {\n  a: 1\n  type: 2,\n};\n", (2, 3)),
+    ("typescript", "let a;\ncosnt b = `${a}`;\n", 2),
+    ("typescript", "let a;\n<<<<<<< HEAD\nf();\n=======\ng();\n>>>>>>> b\n", (2, 4)),
     ("php", "<?php\n$a = 1;\n$b = (2;\n", 3),
     ("php", "<?php\n$a = 1\n$b = 2;\n", (2, 3)),
     ("lua", "local a = 1\nif a then\nprint(a)\n", (2, 3)),
@@ -60,6 +64,13 @@ SOUND = [
         "typescript",
         "export default function (): void;\nlet a: import('a').B<string>[];\nfunction f<const T>() {}\n",
     ),
+    *(
+        ("typescript", f"{kind} {{ a: number\n  {member}: number }}\n")
+        for kind in ("interface I", "type T =", "class C")
+        for member in ("in_stock", "in2", "in$", "instanceof_x", "in", "in?", "in()", "inés", "abstract()")
+    ),
+    ("javascript", "let a = 1\nin_stock = `${a}`\nclass C { a = 1\n  in_use = 2 }\n"),
+    ("typescript", "class A { static [key: string]: 1 }\nf<<T>(v: T) => void>()\nimport.defer('a')\n"),
     ("tsx", "const A = styled.div<{ on: boolean }>`color: red`;\nconst f = () =>`a`;\n"),
     ("tsx", "const B = styled(C).attrs<P>({})<{\n  f: (a: Array<P>) => void;\n}>`<b>`;\n"),
     ("tsx", "const F = <T,>(p: { a: T }) => <List<T> items={[p.a]} />;\n"),
@@ -92,6 +103,19 @@ def test_sound_modern_code_passes(language, text):
 def test_a_template_gets_no_verdict(language, text):
     with pytest.raises(NoVerdict):
         first_fault(language, text)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "export import type = require('a');",
+        "type A = { [K in Keys] };",
+        "type X<T> = T extends (infer U extends 1 ? U : T) ? U : T;",
+    ],
+)
+def test_a_valid_form_that_the_grammar_lacks_raises_no_alarm(device, code):
+    saved = device.call("write_file", path="S/a.ts", content=f"let s = `it's ${{/[(]/.test('(')}}`\n{code}\n")
+    assert saved["syntax"] is None and "near line 2" in saved["note"]
 
 
 @pytest.mark.heavy

@@ -12,7 +12,7 @@ from harness.planted import FORMS, made_up
 from obsigen.content.text.command_output import piece_text
 from obsigen.core.base.redaction import MARKER, find_tokens, known_values, redact
 from obsigen.core.base.secret_values import values_in_secret_file
-from obsigen.core.fence.process import Piece
+from obsigen.core.fence.output import Piece
 from tests.support.samples import TOKEN
 
 VALUE = made_up("known")

@@ -15,7 +15,7 @@ from harness.observing import descendants, tree, wait_until
 from obsigen.core.access.share import Limits
 from obsigen.core.base.errors import Code, Refusal
 from obsigen.core.base.limits import MIB
-from obsigen.core.fence.process import Output
+from obsigen.core.fence.output import Output
 from tests.core.fence.conftest import finished, linux_only, python
 
 

@@ -5,12 +5,14 @@ import json
 import os
 import random
 import re
+import subprocess
 
 import pytest
 from mcp import Client, StdioServerParameters
 from PIL import Image
 
 from harness.device import PATIENCE, PROGRAM, Device
+from tests.support.samples import TOKEN
 
 SMALLEST_CLIENT_BYTES = 10_000
 PNG = base64.b64decode(
@@ -91,9 +93,97 @@ def test_bytes_listings_and_matches_come_whole_in_pages_that_fit(agent, folder):
     assert b"".join(map(base64.b64decode, pages(agent, "read_file", path="S/bytes", base64=True))) == data
 
 
+@pytest.mark.parametrize(
+    ("client", "cut_at"),
+    [
+        ("claude-code", 50_000),
+        ("gemini-cli-mcp-client", 40_000),
+        ("codex-mcp-client", 10_000),
+        ("Visual Studio Code", 8192),
+        (7, 10_000),
+    ],
+)
+def test_a_page_is_as_long_as_its_client_takes(agent, folder, client, cut_at):
+    (folder / "a.py").write_text(
+        "".join(f"value_{number} = compute({number}, 'some text')\n" for number in range(3000))
+    )
+    read = {"name": "read_file", "arguments": {"path": "S/a.py", "limit": 3000}}
+    stateless = agent.request(
+        "tools/call", read | {"_meta": {"io.modelcontextprotocol/clientInfo": {"name": client}}}
+    )
+    texts = [stateless.result(PATIENCE)["result"]["content"][0]["text"]]
+    agent.request("initialize", {"clientInfo": {"name": client}}).result(PATIENCE)
+    texts.append(agent.text("read_file", path="S/a.py", limit=3000))
+    texts.append(agent.text("run_command", folder="S", command="cat a.py"))
+    assert all(0.6 * cut_at < len(json.dumps(text)) < cut_at and "The middle" not in text for text in texts)
+
+
+@pytest.mark.slow
+def test_what_a_reply_left_out_is_read_on_redacted_and_logged_without_a_second_run(agent, folder, home, cli):
+    script = f"echo ran >>runs; seq -f 'é \"%g\" {TOKEN}' 4000; seq -f 'e%g' 3000 >&2"
+    (folder / "a.sh").write_text(script)
+    text = agent.text("run_command", folder="S", command="sh a.sh")
+    job, since = re.search(r'job="(.*?)", since="(.*?)"', text).groups()
+    rows = [row for row in text.split("\n") if not row.startswith("[")] + pages(
+        agent, "job_output", job=job, since=since
+    )
+    printed = [*(f'é "{number}" ' for number in range(1, 4001)), *(f"e{number}" for number in range(1, 3001))]
+    assert sorted(re.sub(r"\[redacted .*\]", "", row) for row in rows) == sorted(printed)
+    assert (folder / "runs").read_text() == "ran\n"
+    stored = b"".join(path.read_bytes() for path in (home / ".obsigen").rglob("*") if path.is_file())
+    sent = [
+        json.loads(line)
+        for path in (home / ".obsigen/state/log").iterdir()
+        for line in path.read_text().splitlines()
+        if "command_step" in line
+    ]
+    assert b"e1500" not in stored and sum(entry["size"] for entry in sent) >= len("\n".join(rows).encode())
+
+
+def test_a_token_that_two_pages_share_is_redacted_in_both(agent):
+    text = agent.text(
+        "run_command", folder="S", command=f"for n in $(seq 900); do printf '%s ' {TOKEN}; done"
+    )
+    job, since = re.search(r'job="(.*?)", since="(.*?)"', text).groups()
+    rows = [*text.split("\n")[1:-1], *pages(agent, "job_output", job=job, since=since)]
+    assert not re.sub(r"\[[^]]*\]| ", "", "".join(rows))
+
+
+def test_a_search_gives_each_line_round_its_matches_once(agent, folder):
+    (folder / "a.txt").write_text(
+        "".join(f"{'hit' if number % 9 in (1, 3) else 'row'} {number}\n" for number in range(1, 40))
+    )
+    by_grep = subprocess.run(
+        ["grep", "-HnC2", "hit", "S/a.txt"], cwd=folder.parent, capture_output=True, text=True
+    )
+    assert agent.text("search_text", path="S", pattern="hit", context=2) == by_grep.stdout.rstrip()
+
+
+@pytest.mark.slow
+def test_context_is_redacted_and_crosses_blocks_and_pages(agent, folder):
+    lines = [f"{'hit' if number % 700 == 0 else 'row'} {number} {'x' * 60}" for number in range(1, 40_000)]
+    lines[700] = TOKEN
+    (folder / "a.txt").write_text("\n".join(lines))
+    rows = pages(agent, "search_text", path="S", pattern="hit", context=30)
+    given = {int(row.split()[0][8:].replace(":", "-").partition("-")[0]) for row in rows if row != "--"}
+    assert given == {hit + step for hit in range(700, 40_000, 700) for step in range(-30, 31)}
+    assert TOKEN not in "".join(rows) and rows[31].startswith("S/a.txt-701-[redacted ")
+
+
+@pytest.mark.slow
+def test_end_turn_names_the_users_files_and_counts_what_programs_made(agent, folder):
+    (folder / ".gitignore").write_text("build/\n")
+    subprocess.run(["git", "init", "-q", folder], check=True)
+    made = "mkdir build; touch build/{1..9}.o {a,b,z}.py; python3 -m compileall -q .; git add z.py"
+    agent.text("run_command", folder="S", command=made)
+    *named, last = agent.text("end_turn").split("\n")[1:]
+    assert named == ["created S/a.py", "created S/b.py", "created S/z.py"]
+    assert re.fullmatch(r"and \d+ generated or ignored by git: S/build", last)
+
+
 def test_a_command_gives_both_ends_of_its_output_and_its_status(agent):
     text = agent.text("run_command", folder="S", command="seq 50000; echo oh >&2; exit 3")
-    assert text.startswith("1\n2\n") and text.endswith("50000\n[stderr]\noh\n[Exit 3.]")
+    assert text.split("\n")[1:3] == ["1", "2"] and text.endswith("50000\n[stderr]\noh\n[Exit 3.]")
     assert "left out here" in text and len(json.dumps(text)) <= SMALLEST_CLIENT_BYTES
 
 

@@ -1,11 +1,13 @@
 """Run your own command in the same fence that the agent's commands get, as a turn that you can undo.
 
-Nothing is asked. It exits as the command does.
+Nothing is asked before it. It gets a terminal of its own, reaches a job's server whose port it names, and
+exits as the command does.
 
 Examples:
   obsigen-runtime exec -- ls -A ~/.ssh
   obsigen-runtime exec --folder app -- npm test
-  obsigen-runtime exec -- sh -c 'curl -m 5 https://example.com'
+  obsigen-runtime exec -- bash
+  obsigen-runtime exec -- curl localhost:5173
 """
 
 import argparse
@@ -13,16 +15,13 @@ import os
 import shlex
 from functools import partial
 
-from obsigen.app.cli.attached import chosen_folder, run_attached
+from obsigen.app.cli.attached import chosen_folder, run_attached, run_in_terminal
 from obsigen.core.access.share import Share, load_settings
 from obsigen.core.access.shell.classes import classify
 from obsigen.core.fence.process import Outcome
 from obsigen.core.road.call import Call
-from obsigen.core.road.jobs import announce
+from obsigen.core.road.jobs import join_servers
 from obsigen.core.road.launches import approve_exec
-from obsigen.core.road.start import start
-
-_BRIEF_SECONDS = 0.1
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,8 +37,6 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _run_in_fence(argv: list[str], call: Call, share: Share, cwd: str) -> Outcome:
-    command = classify(shlex.join(argv))
-    running = start(call, command, approve_exec(call, share, tuple(argv), cwd))
-    if not running.process.wait(_BRIEF_SECONDS):
-        announce(running, command)
-    return running.wait(call.request)
+    launch = approve_exec(call, share, tuple(argv), cwd)
+    join_servers(call.turn.device.fence, call.turn.commands.fence, launch)
+    return run_in_terminal(call, classify(shlex.join(argv)), launch)

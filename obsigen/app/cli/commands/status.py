@@ -76,7 +76,7 @@ def _as_json(settings: Settings, link: LinkStatus, policy: Policy) -> dict[str, 
         "paused": is_paused(),
         "shares": shares,
         "undo": undo,
-        "jobs": [job.model_dump(exclude={"version", "pid", "born"}) for job in running_jobs()],
+        "jobs": [job.model_dump(exclude={"version", "pid", "born", "hosts"}) for job in running_jobs()],
         "policy": describe_policy(policy),
         "log": {"kept_days": kept_days(), "sent_to": policy.log_reader},
     }

@@ -60,6 +60,7 @@ class Command:
     paths: tuple[str, ...] = ()  # Words that may be paths, relative to where the line starts.
     needs_outside: str | None = None  # A program that cannot work in the fence...
     network_is_enough: bool = False  # ...unless this is set and the share's network is on.
+    sources: tuple[str, ...] = ()  # The hosts that it would download from, where they are known.
     targets: tuple[str, ...] = ()  # The paths named by the parts that do more than read.
     changes_autorun: bool = False
     parts: tuple[Part, ...] = ()  # Those that --allow must cover for the line to run unasked.

@@ -84,6 +84,10 @@ class Bubblewrap:
         private = self._network_of(network)
         return Entrance(private.enter, private.descriptors)
 
+    def adopt(self, network: object, entrance: Entrance) -> None:
+        with self._lock:
+            self._networks[network] = PrivateNetwork(entrance)
+
     def close_network(self, network: object) -> None:
         with self._lock:
             private = self._networks.pop(network, None)

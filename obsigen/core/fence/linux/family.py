@@ -19,7 +19,7 @@ from obsigen.core.access.share import Limits
 from obsigen.core.base.storage import closing_fd
 from obsigen.core.fence.process import Streams
 from obsigen.core.system import libc
-from obsigen.core.system.linux import kernel_version
+from obsigen.core.system.linux import kernel_version, listening_ports
 from obsigen.core.system.spawning import Child
 
 assert sys.platform == "linux"
@@ -95,17 +95,21 @@ class NamespaceFamily:
             resource.prlimit(self.first, kind, (soft, hard))
 
     def terminate(self) -> None:
-        if not (living := self._living()):
+        if self._living():
+            self.send(signal.SIGTERM, signal.SIGCONT)
+        else:
             self.kill()  # its command is only about to start, and would miss the signal
-            return
+
+    def send(self, *signals: int) -> None:
+        living = self._living()
         # The first process leads a group and takes no signal but SIGKILL. A signal to a group also reaches a
         # child that is being forked, so only those that have left the group are sent one each.
-        for number in (signal.SIGTERM, signal.SIGCONT):
+        for number in signals:
             with suppress(ProcessLookupError):
                 os.killpg(self.first, number)
         for process in (process for process, fields in living.items() if fields[_GROUP_FIELD] != b"1"):
             with suppress(OSError), closing_fd(os.open(process, os.O_RDONLY | os.O_DIRECTORY)) as handle:
-                _send(handle, signal.SIGTERM, signal.SIGCONT)
+                _send(handle, *signals)
 
     def kill(self) -> None:
         _send(self._handle, signal.SIGKILL)
@@ -140,6 +144,10 @@ class NamespaceFamily:
                         if (target := os.readlink(f"{process}/fd/{fd}")).startswith("socket:["):
                             found.add(int(target[8:-1]))
         return found
+
+    def ports(self) -> list[int]:
+        servers = listening_ports(self.first)
+        return sorted({servers[inode] for inode in self.sockets() & servers.keys()}) if servers else []
 
     def end(self) -> int | None:
         words, self.has_ended = self._read_report(), True

@@ -1,9 +1,7 @@
-"""Sets up a private network and a fence in bubblewrap, hands the fence a command, and adds guards later."""
+"""Sets up one fence in bubblewrap as far as its barrier, hands it a command, and adds guards later."""
 
-import fcntl
 import marshal
 import os
-import re
 import select
 import shlex
 import socket
@@ -11,7 +9,6 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
-from pathlib import Path
 
 from obsigen.core.access.fence_policy import Access, Place
 from obsigen.core.access.index import Identity, identity_of
@@ -49,70 +46,15 @@ from obsigen.core.fence.linux.mounts import (
     landed,
     plan_mounts,
 )
-from obsigen.core.fence.networks import Entrance
+from obsigen.core.fence.linux.network import Counters, PrivateNetwork
 from obsigen.core.fence.plan import FencePlan
-from obsigen.core.fence.process import Explanation, Started, Streams, unavailable
+from obsigen.core.fence.process import Explanation, Observed, Started, Streams, unavailable
 from obsigen.core.system.programs import SHELL
 from obsigen.core.system.spawning import Child, ParentThread
-
-assert sys.platform == "linux"
-
-
-_OWNING_USER_NAMESPACE = 0xB701
 
 _OPTIONS_FD, _SECCOMP_FD = 6, 7
 _LOADERS = ("LD_", "GCONV_PATH")
 """Such variables could load a library from the share into the first process, before the barrier."""
-
-
-class PrivateNetwork:
-    """A loopback that one turn's commands share with each other and nobody else.
-
-    Bubblewrap makes the namespaces and leaves. Two descriptors keep them, so no process has to.
-    """
-
-    def __init__(self) -> None:
-        argv = (bubblewrap(), "--unshare-user", "--unshare-net", "--ro-bind", "/", "/")
-        self.enter = _enter()
-        self.descriptors: dict[int, int] = {}
-        streams, parent = Streams(None), ParentThread(())
-        try:
-            prepare_barrier(streams)
-            child = parent.start((*argv, "--", SHELL, "-c", FIRST_PROCESS), {}, streams.theirs)
-            streams.hand_over()
-            try:
-                if pid := waiting_process(streams):
-                    for number, name in ((4, "user"), (5, "net")):
-                        self.descriptors[number] = os.open(f"/proc/{pid}/ns/{name}", os.O_RDONLY)
-            finally:
-                complaint = abandon(child, streams)
-            if not pid:
-                raise explain_failure(complaint)
-        except BaseException:
-            self.close()
-            raise
-        finally:
-            streams.close()
-            parent.close()
-
-    def close(self) -> None:
-        while self.descriptors:
-            os.close(self.descriptors.popitem()[1])
-
-
-def entrance_at(pid: int, port: int) -> Entrance | None:
-    listening = re.compile(rf"^ *\d+: \w+:{port:04X} \S+ 0A ", re.MULTILINE)
-    for table in ("tcp", "tcp6"):
-        with suppress(FileNotFoundError, ProcessLookupError):  # it has just ended, or there is no IPv6
-            if listening.search(Path(f"/proc/{pid}/net/{table}").read_text()):
-                network = os.open(f"/proc/{pid}/ns/net", os.O_RDONLY)
-                return Entrance(_enter(), {4: fcntl.ioctl(network, _OWNING_USER_NAMESPACE), 5: network})
-    return None
-
-
-def _enter() -> tuple[str, ...]:
-    namespaces = ("--user=/proc/self/fd/4", "--net=/proc/self/fd/5")
-    return required_program("nsenter", "util-linux"), *namespaces, "--preserve-credentials", "--"
 
 
 class WaitingFence:
@@ -183,11 +125,18 @@ class WaitingFence:
         self._held.close()
         self.mounts.sources.forget()
 
-        def explain(exit_code: int | None, output: str) -> Explanation:
-            return plan.explain(self.mounts.opened(), exit_code, output)
+        counters = Counters(self.family.first)
 
-        over = self.streams.control.fileno()
-        return Started(self.child, self.streams, self.family, over, explain, self.mounts.sources.release)
+        def explain(exit_code: int | None, printed: Observed) -> Explanation:
+            return plan.explain(
+                self.mounts.opened(), exit_code, printed._replace(attempts=counters.attempts())
+            )
+
+        def release() -> None:
+            counters.close()
+            self.mounts.sources.release()
+
+        return Started(self.child, self.streams, self.family, self.streams.control.fileno(), explain, release)
 
     def drop(self) -> str:
         """Gives what bubblewrap had to say."""

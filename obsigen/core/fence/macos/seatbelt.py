@@ -114,6 +114,9 @@ class Seatbelt:
     def entrance_at(self, pid: int, port: int) -> Entrance | None:
         return None
 
+    def adopt(self, network: object, entrance: Entrance) -> None:
+        """`entrance_at` gives none."""
+
     def guard(self, pid: int, places: Sequence[Place]) -> bool:
         return True  # a rule stays with its path, and a profile cannot be added to
 
