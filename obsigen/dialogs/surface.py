@@ -68,21 +68,30 @@ class Page:
     """Labels, by an answer's value or `MORE`."""
 
 
-def agents_words(question: Question) -> list[str]:
-    said = {"The agent says": question.purpose, "It gives your request as": question.request}
-    return [f'{lead}: "{words.replace(chr(34), chr(39))}"' for lead, words in said.items() if words]
+def purpose_line(question: Question) -> list[str]:
+    """It leads the question."""
+    return _quoted("The agent says", question.purpose)
+
+
+def request_line(question: Question) -> list[str]:
+    return _quoted("It gives your request as", question.request)
+
+
+def _quoted(lead: str, words: str | None) -> list[str]:
+    return [f'{lead}: "{words.replace(chr(34), chr(39))}"'] if words else []
 
 
 def paginate(question: Question, cut: Cut) -> list[Page]:
     """Only the last page can say yes."""
-    *earlier, last = islice(cut("\n".join((question.subject, *question.details))), _MAX_PAGES + 1)
+    text = "\n".join((*purpose_line(question), question.subject, *question.details))
+    *earlier, last = islice(cut(text), _MAX_PAGES + 1)
     if len(earlier) == _MAX_PAGES:
         raise too_long_to_show()
     answers = {answer.value: label for answer, label in question.answers.items()}
     no = {word: label for word, label in answers.items() if not Answer(word).is_yes}
     # "Show more" is never where a yes will be, so a double click approves nothing.
     bodies = [(body, no | {MORE: "Show more"}) for body in earlier]
-    bodies.append(("\n".join((last, *agents_words(question))), answers))
+    bodies.append(("\n".join((last, *request_line(question))), answers))
     return [
         Page(f"({number}/{len(bodies)}) {question.title}" if earlier else question.title, body, buttons)
         for number, (body, buttons) in enumerate(bodies, start=1)

@@ -113,8 +113,8 @@ def has_mac_desktop() -> bool:
 
 def _drawn(question: Question) -> dict[str, object]:
     words = {
-        "The request, in the agent's words": question.request,
         "This step, in the agent's words": question.purpose,
+        "The request, in the agent's words": question.request,
     }
     return {
         "name": "Obsigen Runtime",

@@ -6,4 +6,7 @@ git command, so it avoids modules that are slow to load.
 """
 
 CONSENT_OPTION = "obsigen.consent"
-"""A line that names an autorun file is put to the user. This setting names one, and git ignores it."""
+"""A line that names an autorun file is put to the user. This setting names one, and git ignores it.
+
+It is also the attribute by which the front announces such files to the watcher.
+"""

@@ -19,6 +19,11 @@ _UNSKIPPED = ("mv", "rm", "ls-files", "check-ignore", "update-index", "sparse-ch
 _ELSEWHERE = ("worktree", "submodule", "clone", "init")
 _RESTORING = ("reset", "checkout", "restore", "switch", "checkout-index", "read-tree")
 
+# These take what they write from the project's own history.
+_IN_HISTORY = (*_RESTORING, "bisect", "rebase", "merge", "cherry-pick", "revert")
+# A folder above a held file stays pinned while a command runs, so these need consent before it starts.
+_MOVING_FOLDERS = ("mv", "clean", "worktree")
+
 
 def change(
     repository: Repository,
@@ -30,24 +35,23 @@ def change(
 ) -> int:
     reach = Reach(repository, words, edited)
     _check(reach, skipped, arguments)
+    quiet = deletes_branches(words) and not repository.fence["watched"]
     marked = () if words.command in _UNSKIPPED + _ELSEWHERE else skipped
     with skipping.in_a_kept_copy(repository, marked, words.command) as hand_back:
         if words.command in _RESTORING:
             # Or git rewrites a held file whose time alone differs.
             repository.run("update-index", "-q", "--refresh")
-        return run(
-            repository, rest, reach.stdin, quiet_on_settings=deletes_branches(words), meanwhile=hand_back
-        )
+        return run(repository, rest, reach.stdin, quiet_on_settings=quiet, meanwhile=hand_back)
 
 
 def _check(reach: Reach, skipped: set[str], arguments: Sequence[str]) -> None:
     repository = reach.repository
     with skipping.in_a_copy(repository, skipped):
         written, recorded, left_out = reach.written(), reach.recorded(), _left_out(reach)
-    if changes_settings(repository, reach.words):
+    if not repository.fence["watched"] and changes_settings(repository, reach.words):
         common = repository.text("rev-parse", "--path-format=absolute", "--git-common-dir").strip()
         written.add(f"{common}/config")
-    _check_files(repository, written, recorded, arguments)
+    _check_files(repository, reach.words, written, recorded, arguments)
     _check_worktree(repository, reach.words)
     if left_out:
         say(f"git: left out, because they are masked: {', '.join(left_out)}")
@@ -64,7 +68,11 @@ def _left_out(reach: Reach) -> list[str]:
 
 
 def _check_files(
-    repository: Repository, written: Iterable[str], recorded: Iterable[str], arguments: Sequence[str]
+    repository: Repository,
+    words: Words,
+    written: Iterable[str],
+    recorded: Iterable[str],
+    arguments: Sequence[str],
 ) -> None:
     fence, written = repository.fence, sorted(written)
     need_consent = []
@@ -73,24 +81,43 @@ def _check_files(
         ("masked", "record", sorted(recorded)),
         ("held", "change", written),
     ):
-        for path in filter(None, (repository.guard_of(name, kind) for name in names)):
+        for name in names:
+            if not (path := repository.guard_of(name, kind)):
+                continue
             rule = fence["rules"][fence[kind][path]]
             if rule["remedy"]:
                 quoted = os.path.relpath(path, rule["share"]).replace("'", r"'\''")
                 cause = f"is {'masked' if kind == 'masked' else 'read-only'}: {rule['reason']}"
                 _refuse_file(repository, verb, path, cause, rule["remedy"].replace("\0", quoted))
-            need_consent.append((path, rule["reason"]))
+            need_consent.append((os.path.normpath(os.path.join(repository.top, name)), rule["reason"]))
     for path in (os.path.normpath(os.path.join(repository.top, name)) for name in written):
         if not os.path.lexists(path) and not re.search(fence["packages"], path):
             need_consent += [
                 (path, reason) for pattern, reason in fence["autorun"] if re.search(pattern, path)
             ]
     if not need_consent:
-        return
+        return None
     path, reason = need_consent[0]
+    if fence["watched"] and words.command not in _MOVING_FOLDERS:
+        try:
+            return _announce(repository, words, sorted({path for path, _ in need_consent}))
+        except PermissionError:
+            _refuse_file(repository, "change", path, f"takes the user's consent: {reason}", "They gave none.")
+        except OSError:
+            pass  # too many to announce, so the whole command must be agreed to
     again = shlex.join(["git", "-c", f"{CONSENT_OPTION}={path}", *arguments])
     remedy = f"To have them asked, run: {again}" if fence["can_ask"] else "They can run it outside the fence."
     _refuse_file(repository, "change", path, f"takes the user's consent: {reason}", remedy, path)
+
+
+def _announce(repository: Repository, words: Words, paths: list[str]) -> None:
+    """Waits while the watcher has the user asked about these files. Raises PermissionError on a no."""
+    named = (
+        ["HEAD", *words.operands, words.value("-s --source --onto")] if words.command in _IN_HISTORY else []
+    )
+    commits = " ".join(filter(None, map(repository.commit, filter(None, named))))
+    if sys.platform == "linux":
+        os.setxattr(repository.top, CONSENT_OPTION, os.fsencode("\0".join((commits, *paths))))
 
 
 def _check_worktree(repository: Repository, words: Words) -> None:

@@ -89,7 +89,8 @@ class Repository:
         for blob, name, seconds, fraction, size in _RECORD.findall(listing):
             if version := real.get(name):
                 # `git reset` can wipe the record, and git cannot make a new one through a mask.
-                proof = f"{os.environ.get('XDG_CACHE_HOME', '/tmp')}/git/{blob}-{'-'.join(map(str, version))}"
+                cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+                proof = f"{cache}/git/{blob}-{'-'.join(map(str, version))}"
                 # git may be built to keep whole seconds.
                 if [int(size), int(seconds), int(fraction) or version[2]] == version:
                     with suppress(OSError):

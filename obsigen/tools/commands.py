@@ -38,6 +38,7 @@ _ALONE = re.compile(r"(\s*(?:cd [^\s;&|<>`$()]+ && )?git )([^;&|<>`$\n]*)\s*")
 class RunCommand(Arguments):
     folder: str = Field(description="The name of a shared folder, from list_folders.")
     command: str = Field(min_length=1, description="A Bash command line.")
+    purpose: str | None = Field(None, description="What it is for, in one plain sentence for the user.")
     cwd: str | None = Field(None, description="Where to run it: a path in that folder. Default: its top.")
     stdin: str | None = Field(None, description="Text for standard input. Without it, input ends at once.")
     timeout_s: float | None = Field(None, gt=0, description="Seconds until it is stopped. Default: 600.")
@@ -81,6 +82,7 @@ def run_command(call: Call, arguments: RunCommand) -> CommandResult:
     for a command that deletes, overwrites or runs a program; the same line is asked once a turn. A command
     that ran is a success whatever its exit code.
     """
+    call.purpose = arguments.purpose
     running, outcome = _run(call, arguments)
     if not running.launch.background and (line := _line_that_asks(arguments.command, outcome)):
         try:

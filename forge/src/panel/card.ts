@@ -42,9 +42,9 @@ export function card(question: Asked): HTMLElement {
     element(
       "div",
       { class: "body", tabindex: "0" },
+      quoted("The agent says: ", purpose),
       element("p", "remark", question.details.join(" ")),
       typed ? quoted("You asked: ", typed) : quoted("Your request, as the agent gives it: ", request),
-      quoted("The agent says: ", purpose),
       element("pre", "", question.subject),
       end,
     ),

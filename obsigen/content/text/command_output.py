@@ -56,7 +56,7 @@ def excerpts(
         (output.total if end is None else end) - start
         for output, (start, end) in zip(outputs, spans, strict=True)
     ]
-    found = {}
+    found = dict[int, Excerpt]()
     for number in sorted(range(len(outputs)), key=sizes.__getitem__):
         own = None if room is None else room // (len(outputs) - len(found))
         found[number] = excerpt = _fitted(outputs[number], spans[number], own, is_last)

@@ -66,6 +66,10 @@ class Place(NamedTuple):
     restriction: Restriction | None = None
     """For a share that the command may not see, or may not write in."""
 
+    @property
+    def is_autorun(self) -> bool:
+        return self.rule is not None and self.rule.kind is Kind.AUTORUN
+
 
 @dataclass(frozen=True, slots=True)
 class FencePolicy:
@@ -142,7 +146,7 @@ def _settle(grants: tuple[Place, ...], guards: Many[Place], shares: frozenset[st
     """The strictest guard wins at each path. A place that changes nothing is left out."""
     candidates = {place.path: place for place in grants}
     own = shares.intersection(candidates)  # a share inside another answers for its own folder
-    for guard in sorted(guards, key=lambda guard: (guard.access, _travels(guard)), reverse=True):
+    for guard in sorted(guards, key=_laxness, reverse=True):
         if guard.path not in own:
             candidates[guard.path] = guard
     places: dict[str, Place] = {}
@@ -168,6 +172,10 @@ def _lent(guard: Place) -> Place:
     return lent._replace(stands_in=guard.source != guard.path) if lent else guard
 
 
+def _laxness(guard: Place) -> tuple[Access, bool, bool]:
+    return guard.access, guard.is_autorun, _travels(guard)
+
+
 def _travels(guard: Place) -> bool:
     """Whether its rule still matches after a folder above it is renamed."""
     return guard.rule is not None and guard.rule.anywhere
@@ -177,6 +185,9 @@ def _changes_something(place: Place, above: Place | None, shares: frozenset[str]
     inherited = above.access if above else Access.NONE
     if place.stands_in:
         return above is None or inherited is not Access.NONE
+    if place.rule and above and above.is_autorun:
+        # Consent can take that hold off while the command runs, and a stricter guard must then remain.
+        return not place.is_autorun
     if place.rule or place.access is Access.NONE:
         return place.access < inherited
     return inherited is Access.NONE or place.path in shares

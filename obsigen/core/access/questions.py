@@ -28,6 +28,9 @@ _CLASS_IN_WORDS = {
     Risk.EXECUTE: "It runs a program that can change files.",
 }
 _REDACTED = "Its values are redacted in what is sent, unless the program disguises them."
+_COVERS_THE_KIND = "A yes also lets this command change the folder's other files of that kind, in this turn."
+_PURPOSE_CHARACTERS = 200
+_QUOTATION_MARKS = re.compile('["\u201c-\u201f\u2033\u02ba\u02dd\u02ee\u275d\u275e\u301d-\u301f\uff02]')
 _LONGEST_IN_A_BUTTON = 16
 _MOST_NAMED = 20
 _SENDS = "They can send there anything in the shared folders, and undo can't take that back."
@@ -85,9 +88,13 @@ class Question:
         }
         return {answer: label for answer, label in offered.items() if label}
 
-    def in_turn(self, name: str, label: str | None) -> "Question":
-        """A label is the step's purpose, with the request and " · " before it if the agent gives that."""
+    def in_turn(self, name: str, label: str | None, said: str | None = None) -> "Question":
+        """A label is the step's purpose, with the request and " · " before it if the agent gives that.
+
+        A purpose that is `said` in the call itself takes the place of the label's.
+        """
         request, _, purpose = visible(label or "").rpartition(" · ")
+        purpose = _one_short_line(said or "") or purpose
         return replace(self, turn=visible(name), request=request or None, purpose=purpose or None)
 
 
@@ -117,6 +124,8 @@ def command_question(
     else:
         title = f'Run a command in the "{visible(share.name)}" folder?'
         details = _fenced_details(command, share, ask)
+        if not (coverage_gap or ask.read_only or command.is_kept):
+            details.append("Undo covers its changes to the shared folders.")
     if coverage_gap:
         details.append(visible(coverage_gap))
     return Question(
@@ -164,6 +173,34 @@ def write_question(path: SharedPath, ask: Ask, *, verb: str) -> Question:
     details = (f"It can run by itself later, outside the fence: {visible(rule.reason)}.",) if rule else ()
     title = f'{verb} this in the "{visible(path.share.name)}" folder?'
     return Question(title, _shown(path.shown), details, verb, warning=bool(rule), folder=path.share.path)
+
+
+def autorun_question(path: SharedPath, verb: str) -> Question:
+    """For a command that waits at the file."""
+    question = write_question(path, Ask(Reason.AUTORUN, unlocks_autorun=True), verb=verb)
+    return replace(question, details=(*question.details, _COVERS_THE_KIND), warning=True)
+
+
+def settings_question(path: SharedPath, changes: Sequence[str]) -> Question:
+    if sum(map(len, changes)) > _MAX_SHOWN_CHARACTERS:
+        raise Refusal(Code.NO_CONSENT, f"The change to {path.shown} is too long to show. Make it in parts.")
+    return replace(
+        autorun_question(path, "Change"),
+        title=f'Change git\'s settings in the "{visible(path.share.name)}" folder?',
+        subject="\n".join(map(_shown, (path.shown, *changes))),
+    )
+
+
+def checkout_question(paths: Sequence[SharedPath], *, lasts: bool) -> Question:
+    details = ["They can run by themselves later, outside the fence, as git hooks and editor tasks do."]
+    if lasts:
+        details.append(
+            "So that git can move through the project's history, a yes lets this turn's commands change "
+            "any such file that is in that history. It does not cover .git/config or .git/hooks."
+        )
+    title = f'Let git change these in the "{visible(paths[0].share.name)}" folder?'
+    subject = "\n".join(sorted(_shown(path.shown) for path in paths))
+    return Question(title, subject, tuple(details), "Change", warning=True, folder=paths[0].share.path)
 
 
 def overwrite_question(path: SharedPath, added: int, removed: int) -> Question:
@@ -285,7 +322,8 @@ def _escaped(character: str) -> str:
 
 
 def _fenced_details(command: Command, share: Share, ask: Ask) -> list[str]:
-    details = ["The command sees only the shared folders."]
+    also = f", and can read {some_of([visible(place) for place in share.see])}" if share.see else ""
+    details = [f"The command sees {'' if also else 'only '}the shared folders{also}."]
     if ask.read_only and command.risk > Risk.READ:
         details.append("It runs a program, but can't change them.")
     else:
@@ -298,6 +336,8 @@ def _fenced_details(command: Command, share: Share, ask: Ask) -> list[str]:
         details.append("It can reach servers on this computer.")
     elif share.network is Network.LOCALHOST and share.hosts:
         details.append(f"It can send files to {some_of(share.hosts)}.")
+    else:
+        details.append("It can't reach the internet.")
     if command.has_terminal:
         details.append("The agent can then type anything into it.")
     if command.is_kept:
@@ -308,6 +348,12 @@ def _fenced_details(command: Command, share: Share, ask: Ask) -> list[str]:
 def _shown(text: str) -> str:
     shown = _PILED_ACCENTS.sub(lambda marks: ascii(marks[0])[1:-1], visible(text, letters_too=True))
     return shown.replace(LINE_END, f"\\u{ord(LINE_END):04x}")
+
+
+def _one_short_line(text: str) -> str:
+    """With no line end, run of blanks or closing quotation mark, it can't pass for a line of ours."""
+    line = _shown(_QUOTATION_MARKS.sub("'", " ".join(text.split())[: _PURPOSE_CHARACTERS + 1]))
+    return line if len(line) <= _PURPOSE_CHARACTERS else f"{line[: _PURPOSE_CHARACTERS - 1]}…"
 
 
 def _shown_lines(text: str) -> str:

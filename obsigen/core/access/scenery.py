@@ -50,6 +50,14 @@ def route_outside(path: str, shares: Sequence[Share]) -> Route | None:
     return route
 
 
+def users_folder(path: str) -> str:
+    """A path such as `~/.cache/x`, where the user's XDG variables put it."""
+    for usual, variable in load_profile("credentials")["bases"].items():
+        if is_within(path, usual) and os.path.isabs(moved := os.environ.get(variable, "")):
+            return os.path.normpath(moved + path.removeprefix(usual))
+    return os.path.expanduser(path)
+
+
 def system_scenery(shares: Sequence[Share] = ()) -> Scenery:
     scenery, system = Scenery(shares), load_profile("places")["system"]
     for path in system[host.NAME] + system["linked_files"]:
@@ -88,7 +96,7 @@ def _parts_of(place: str) -> Iterator[str]:
 def _show_toolchains(scenery: Scenery, interpreters: Sequence[str]) -> None:
     toolchains = load_profile("places")["toolchains"]
     for path in (*toolchains["homes"], *map(os.environ.get, toolchains["home_variables"])):
-        scenery.show(os.path.expanduser(path or ""), TOOLCHAIN)
+        scenery.show(users_folder(path or ""), TOOLCHAIN)
     for variable in toolchains["certificate_variables"]:
         scenery.show(os.environ.get(variable, ""), f"{variable} names it")
     for directory in dict.fromkeys(filter(os.path.isabs, os.get_exec_path())):

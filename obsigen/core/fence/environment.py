@@ -14,6 +14,7 @@ import obsigen
 from obsigen.core.access.credentials import home_directory
 from obsigen.core.access.launch import Launch, variables_in_fence, variables_outside_fence
 from obsigen.core.access.paths import is_within, route_to
+from obsigen.core.access.scenery import users_folder
 from obsigen.core.base.profiles import load_profile
 
 TEMPORARY_VARIABLES = ("TMPDIR", "TMP", "TEMP")
@@ -27,6 +28,9 @@ _STARTUP = "obsigen/content/documents/scripting/startup"
 def fenced_environment(launch: Launch, *, temporary: str, cache: str, settings: str) -> dict[str, str]:
     variables = variables_in_fence(launch)
     variables |= {name: f"{cache}/{place}" for name, place in load_profile("environment")["caches"].items()}
+    for name, usual in load_profile("environment")["installations"].items():
+        if os.path.isdir(folder := users_folder(usual)):
+            variables.setdefault(name, folder)
     variables |= dict.fromkeys(TEMPORARY_VARIABLES, temporary)
     variables |= {"HOME": home_directory(), "GIT_CONFIG_GLOBAL": f"{settings}/config"}
     if launch.proxied:
@@ -83,6 +87,11 @@ def _shares_last(path: str, shares: tuple[str, ...]) -> str:
 def _completed(variables: dict[str, str], launch: Launch) -> dict[str, str]:
     variables.setdefault("PATH", os.defpath)
     if not launch.attached:
-        variables |= load_profile("environment")["unattended"]
+        profile = load_profile("environment")
+        variables |= profile["unattended"]
+        if launch.terminal or launch.outside_fence:
+            variables |= profile["no_pager_or_editor"]
+        if launch.terminal:
+            variables.setdefault("TERM", "dumb")
         variables["PATH"] = _shares_last(variables["PATH"], tuple(share.path for share in launch.all_shares))
     return variables | {name: os.environ[name] for name in launch.share.env if name in os.environ}

@@ -6,7 +6,7 @@ import secrets
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -328,17 +328,22 @@ class TurnFence:
         )
 
 
-def keep_guarded(fence: Fence, launch: Launch, process: Process, *, lasting: bool) -> None:
+def keep_guarded(
+    fence: Fence, launch: Launch, process: Process, is_lifted: Callable[[str], bool], *, lasting: bool
+) -> None:
     """Keeps masks on a command while it runs, and holds too if it is `lasting`, as an agent or kept job is.
 
     A mount goes when the user's editor or git replaces its file, and a new secret never had one.
+    `is_lifted` tells the autorun files that the user has let it change for now.
     """
     threading.Thread(
-        target=_recheck, args=(fence, launch, process, lasting), name="late guards", daemon=True
+        target=_recheck, args=(fence, launch, process, is_lifted, lasting), name="late guards", daemon=True
     ).start()
 
 
-def _recheck(fence: Fence, launch: Launch, process: Process, lasting: bool) -> None:
+def _recheck(
+    fence: Fence, launch: Launch, process: Process, is_lifted: Callable[[str], bool], lasting: bool
+) -> None:
     rest = 0.0 if lasting else _RECHECK_SECONDS  # most commands are over by then
     known: Entries | None = None
     held: set[str] | None = None if lasting else set()
@@ -355,7 +360,8 @@ def _recheck(fence: Fence, launch: Launch, process: Process, lasting: bool) -> N
                 # A build may write a file that --hide names, and must be able to go on with it.
                 places = [place for place in places if lasting or not launch.made(place.source)]
         rest = max(_RECHECK_SECONDS, _REST_PER_WORK * (time.monotonic() - began))
-        if (family := process.family) and not fence.backend.guard(family.first, places):
+        due = [place for place in places if not (place.is_autorun and is_lifted(place.path))]
+        if (family := process.family) and not fence.backend.guard(family.first, due):
             process.kill_for("could reach a guarded file that changed meanwhile", "Start it again.")
 
 

@@ -54,6 +54,7 @@ class FencePlan:
             versions=Many(map(version_for_git, self.masked)),
             views=self.views,
             unlocked=launch.unlock_autorun,
+            watched=launch.watched,
             read_only=launch.read_only,
             can_ask=not launch.attached,
             unasked=launch.unasked,

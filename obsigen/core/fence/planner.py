@@ -15,7 +15,7 @@ from obsigen.core.access.guards import guards_in, last_entries
 from obsigen.core.access.index import Entry, ShareIndex
 from obsigen.core.access.launch import Launch, why_unseen, writable_shares
 from obsigen.core.access.paths import SharedPath
-from obsigen.core.access.scenery import SYSTEM, Scenery, linked_interpreters, scenery_for
+from obsigen.core.access.scenery import SYSTEM, TOOLCHAIN, Scenery, linked_interpreters, scenery_for
 from obsigen.core.access.share import Share
 from obsigen.core.access.survey import Surveys
 from obsigen.core.base.errors import Refusal
@@ -70,9 +70,10 @@ class Planner:
         known = self._surroundings.get(key)
         if known is None or known.expires < now:
             scenery = scenery_for(launch.share, shares, (*interpreters, os.path.realpath(sys.executable)))
-            known = Surroundings(
-                scenery, read_user_settings(launch.share, shares), now + _SURROUNDINGS_SECONDS
-            )
+            users = read_user_settings(launch.share, shares)
+            for _, path in (entry for cache in users.borrowed for entry in cache.entries):
+                scenery.show(path, TOOLCHAIN)
+            known = Surroundings(scenery, users, now + _SURROUNDINGS_SECONDS)
             with self._lock:
                 fresh = {key: kept for key, kept in self._surroundings.items() if kept.expires >= now}
                 self._surroundings = fresh | {key: known}

@@ -6,13 +6,33 @@ from typing import Protocol
 from obsigen.core.access.paths import SharedPath
 from obsigen.core.system.spawning import ParentThread
 
+Step = Callable[[], None]
+"""What must come before a system call goes on, such as a question. It raises if the call must fail."""
+
+
+class AutorunQuestions(Protocol):
+    def before_adding(self, path: SharedPath) -> Step | None: ...
+
+    def before_changing(
+        self, path: SharedPath, hold: str | None, lift: Callable[[], bool]
+    ) -> Step | None: ...
+
+    def may_rewrite_settings(self, path: SharedPath) -> bool: ...
+
+    def before_rewriting_settings(self, path: SharedPath, old: bytes, new: bytes) -> Step | None: ...
+
+    def admit_checkout(
+        self, top: SharedPath, names: Sequence[str], commits: Sequence[str] | None
+    ) -> None: ...
+
 
 class Questions(Protocol):
-    """Consulted while a system call waits. Each gives None, or a question to ask, which raises on a no."""
+    """Consulted while a system call waits."""
 
-    def before_changing(self, absolute: str) -> Callable[[], None] | None: ...
+    @property
+    def autorun(self) -> AutorunQuestions: ...
 
-    def before_adding_autorun(self, path: SharedPath) -> Callable[[], None] | None: ...
+    def before_changing(self, absolute: str) -> Step | None: ...
 
 
 class Listener:

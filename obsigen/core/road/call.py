@@ -113,6 +113,8 @@ class Call:
     """The last path or folder that the call named, for the log and the person watching."""
     leaving: list[Sent] = field(default_factory=list)
     """What the reply carries. It is logged as the reply leaves."""
+    purpose: str | None = None
+    """The agent's words for what the call is for. They are shown in its questions, and never logged."""
     started_command: bool = False
     holds_key: bool = False
     """Whether the request's idempotency key is spent on this call."""
@@ -191,7 +193,7 @@ class Call:
         self, question: Question, reason: str, settled: Callable[[], bool] = lambda: False
     ) -> Answer | None:
         """None if another answer `settled` the question while it waited in line."""
-        question = question.in_turn(self.turn.name, self.label)
+        question = question.in_turn(self.turn.name, self.label, self.purpose)
         self.note_outcome("not_run")  # every tool asks before its first change
         self.request.report(_WAITING_FOR_CONSENT)
         try:

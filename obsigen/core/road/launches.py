@@ -7,7 +7,7 @@ import os
 import re
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatch
@@ -50,6 +50,7 @@ from obsigen.core.road.call import Call
 from obsigen.core.road.commands import Running, no_such_job
 from obsigen.core.road.request import KEPT_JOB_SECONDS
 from obsigen.core.road.start import CommandQuestions
+from obsigen.core.road.turns import Turn
 from obsigen.core.system.host import host
 from obsigen.core.system.programs import list_settings
 from obsigen.core.system.spawning import Terminal
@@ -167,9 +168,7 @@ def approve_command(
     if launch.outside_fence or not launch.read_only:
         call.require_writing_tool()
     turn, stdin = call.turn, None if launch.stdin is None else launch.stdin.decode()
-    command = _by_its_remotes(command, cwd)
-    if command.network_is_enough and not command.sources:
-        command = replace(command, sources=download_hosts(command, cwd, launch.shares))
+    command = _as_it_will_run(call, command, cwd, launch)
 
     def judge(share: Share) -> Decision:
         terms, outside = turn.terms(), launch.outside_fence
@@ -195,13 +194,11 @@ def approve_command(
     launch = replace(launch, unasked=command.risk <= Risk.APPEND, uses_git="git" in command.programs)
     has_consent = answer or (secrets and approval in turn.approved)
     launch = lending.given(launch) if has_consent or not launch.unasked else launch
-    if answer in (Answer.RUN, Answer.RUN_LEND):
+    if answer:
         if not launch.outside_fence:
             turn.approved |= {approval}
     elif approval not in turn.approved and not launch.read_only:
-        # A command that was not asked about may not write in another folder that would have asked.
-        strict = [share for share in launch.shares if not isinstance(judge(share), Allow)]
-        launch = _read_only_in(launch, strict)
+        launch = _read_only_in(launch, _would_have_asked(turn, launch, judge))
     if not launch.read_only:
         if not call.journal.stops_calls(launch.outside_fence):
             CommandQuestions(call, replace(launch, background=False)).ask_ahead()
@@ -214,6 +211,25 @@ def approve_command(
     seconds_left = KEPT_JOB_SECONDS if launch.keep else max(turn.contract.deadline - time.time(), 1)
     usual = seconds_left if launch.background else turn.contract.limits.command_seconds
     return ApprovedLaunch(**vars(replace(launch, timeout_s=min(launch.timeout_s or usual, seconds_left))))
+
+
+def _as_it_will_run(call: Call, command: Command, cwd: SharedPath, launch: Launch) -> Command:
+    """With what its line alone does not tell."""
+    command = _by_its_remotes(command, cwd)
+    if command.network_is_enough and not command.sources:
+        command = replace(command, sources=download_hosts(command, cwd, launch.shares))
+    if command.changes_settings and not call.journal.stops_calls(launch.outside_fence):
+        command = replace(command, changes_autorun=True)  # only the watcher can tell which ones change
+    return command
+
+
+def _would_have_asked(turn: Turn, launch: Launch, judge: Callable[[Share], Decision]) -> list[Share]:
+    """The other folders, in which a command that was not asked about may therefore not write."""
+    strict = [share for share in launch.shares if not isinstance(judge(share), Allow)]
+    if launch.share.path in turn.run_all and not launch.unasked:
+        # Run all grants what Run does, which is every folder: a linked worktree commits in another.
+        return [share for share in strict if share.ask is Asking.ALWAYS]
+    return strict
 
 
 def approve_browser(call: Call, command: Command, launch: Launch) -> tuple[Command, ApprovedLaunch]:

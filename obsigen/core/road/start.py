@@ -12,13 +12,10 @@ from functools import partial
 from itertools import islice
 
 from obsigen.core.access.credentials import credential_at
-from obsigen.core.access.gate import Ask, Reason
-from obsigen.core.access.guards import is_in_the_turns_project
 from obsigen.core.access.launch import ApprovedLaunch, Launch, writable_shares
 from obsigen.core.access.opening import Readable, open_file
 from obsigen.core.access.paths import SharedPath, is_within, locate, shown_name
-from obsigen.core.access.questions import Answer, Question, overwrite_question, write_question
-from obsigen.core.access.rules import autorun_by
+from obsigen.core.access.questions import Answer, Question, overwrite_question
 from obsigen.core.access.shell.classes import Command
 from obsigen.core.access.shell.programs import Risk
 from obsigen.core.audit.events import (
@@ -40,6 +37,7 @@ from obsigen.core.road.admission import (
     confirm_despite_editor,
     is_held_by_office,
 )
+from obsigen.core.road.autorun import AutorunConsent
 from obsigen.core.road.call import Call
 from obsigen.core.road.commands import Running
 from obsigen.core.undo.changes import summarize
@@ -62,12 +60,20 @@ def start(call: Call, command: Command, launch: ApprovedLaunch) -> Running:
         record(_log_entry(call, command, launch))
         shares, questions = writable_shares(launch), CommandQuestions(call, launch)
         watch = call.journal.watch(shares, launch.outside_fence, questions) if shares else None
-        running = commands.start(call.step, replace(launch, made=call.journal.has_made), watch, call.cancel)
+        watched = call.journal.stops_calls(launch.outside_fence)
+        launch = replace(launch, made=call.journal.has_made, watched=watched)
+        running = commands.start(call.step, launch, watch, call.cancel)
     call.started_command = True
     lasting = launch.keep or call.turn.device.source == "agent"
     # Without the watcher, a command's own new files can't be told from the user's.
     if lasting or not (launch.outside_fence or (shares and not call.journal.stops_calls(False))):
-        keep_guarded(call.turn.device.fence, running.launch, running.process, lasting=lasting)
+        keep_guarded(
+            call.turn.device.fence,
+            running.launch,
+            running.process,
+            questions.autorun.is_lifted,
+            lasting=lasting,
+        )
     return running
 
 
@@ -78,6 +84,9 @@ class CommandQuestions:
     call: Call
     launch: Launch
     _answers: dict[object, bool] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.autorun = AutorunConsent(self.call, self.launch)
 
     def before_changing(self, absolute: str) -> Callable[[], None] | None:
         is_unsaved = absolute in unsaved_files() - self.call.turn.despite_unsaved
@@ -94,13 +103,6 @@ class CommandQuestions:
                         return partial(self._ask_to_overwrite, file.path, file.fingerprint)
         return None
 
-    def before_adding_autorun(self, path: SharedPath) -> Callable[[], None] | None:
-        if self.launch.unlock_autorun or self._answers.get(autorun_by(path)):
-            return None
-        if is_in_the_turns_project(path, self.call.journal.has_made):
-            return None
-        return partial(self._ask_to_add, path)
-
     def ask_ahead(self) -> None:
         """Where a command can't be held at each file, ask beforehand about all that the turn has read."""
         for absolute in list(self.call.turn.seen):
@@ -112,16 +114,6 @@ class CommandQuestions:
         if not self._agrees((path.absolute, fingerprint), question, "changed_outside"):
             raise changed_since_read(path, "Read it again, then run the command again.")
         self.call.turn.seen[path.absolute] = fingerprint
-
-    def _ask_to_add(self, path: SharedPath) -> None:
-        ask = Ask(Reason.AUTORUN, unlocks_autorun=True)
-        question = write_question(path, ask, verb="Create")
-        if not self._agrees(autorun_by(path), question, ask.reason):
-            raise Refusal(
-                Code.NO_CONSENT,
-                f"{path.shown} was not created: the user's tools would run it unasked, so it takes "
-                "their consent. Name it in the command, or use write_file.",
-            )
 
     def _agrees(self, subject: object, question: Question, reason: str) -> bool:
         """Asked once a command, however often the program tries."""

@@ -131,7 +131,7 @@ def is_listened_on(port: int) -> bool:
 
 def listening_ports(process: int | str) -> dict[int, int]:
     """The TCP ports that have a server in that process's network, by the inodes of their sockets."""
-    ports = {}
+    ports = dict[int, int]()
     for table in ("tcp", "tcp6"):
         with suppress(OSError):  # it has just ended, or there is no IPv6
             rows = map(str.split, Path(f"/proc/{process}/net/{table}").read_text().splitlines())

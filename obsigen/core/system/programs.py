@@ -1,7 +1,9 @@
 """The system's programs that the Runtime runs outside the fence: finding them, and asking git for facts."""
 
 import os
+import re
 import subprocess
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 
@@ -23,8 +25,28 @@ def users_git_files() -> tuple[str, ...]:
 
 def list_settings(directory: str, *scope: str) -> list[tuple[str, str]]:
     """Git's settings, as git itself reads them. Listing runs no hook."""
-    pairs = (item.partition("\n") for item in _ask_git(directory, "config", *scope, "--list", "--null"))
-    return [(key, value if separator else "true") for key, separator, value in pairs]
+    return _pairs(_ask_git(directory, "config", *scope, "--list", "--null"))
+
+
+def parse_settings(text: bytes) -> list[tuple[str, str]] | None:
+    """As `list_settings`, for a file's content. None if git cannot read all of it."""
+    listing = _ask_strictly("/", "config", "--file", "-", "--no-includes", "--list", "--null", feed=text)
+    return None if listing is None else _pairs(listing)
+
+
+def history_tips(directory: str) -> list[str]:
+    """The commits that a repository's branches, tags and HEAD stand at."""
+    return "".join(_ask_strictly(directory, "rev-list", "--no-walk", "--all") or ()).split()
+
+
+def history_changes(directory: str, names: Sequence[str], revisions: Sequence[str]) -> set[str] | None:
+    """Those of the files that any of these commits gives content which no parent has. None if git fails."""
+    if not all(re.fullmatch(r"[0-9a-f]+|--all|--not", revision) for revision in revisions):
+        return None
+    form = ("-z", "--format=", "--name-only", "--no-renames", "--no-show-signature", "-c", "--root")
+    log = ("--literal-pathspecs", "-c", "core.fsmonitor=false", "-c", "log.follow=false", "log", *form)
+    listing = _ask_strictly(directory, *log, "--full-history", *revisions, "--", *names)
+    return None if listing is None else set(listing)
 
 
 def tracked_files(directory: str) -> list[str]:
@@ -44,7 +66,19 @@ def _files_for(*_: bytes | None) -> tuple[str, ...]:
     return tuple(filter(None, files))
 
 
-def _ask_git(directory: str, *arguments: str) -> list[str]:
+def _pairs(listing: list[str]) -> list[tuple[str, str]]:
+    pairs = (item.partition("\n") for item in listing)
+    return [(key, value if separator else "true") for key, separator, value in pairs]
+
+
+def _ask_strictly(directory: str, *arguments: str, feed: bytes = b"") -> list[str] | None:
+    with suppress(OSError, subprocess.SubprocessError):
+        if trusted_program("git"):
+            return _ask_git(directory, *arguments, feed=feed, check=True)
+    return None
+
+
+def _ask_git(directory: str, *arguments: str, feed: bytes = b"", check: bool = False) -> list[str]:
     if (git := trusted_program("git")) is None:
         return []
     names = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL")
@@ -52,7 +86,8 @@ def _ask_git(directory: str, *arguments: str) -> list[str]:
         [git, *arguments],
         cwd=directory,
         env={name: os.environ[name] for name in names if name in os.environ} | {"GIT_ALLOW_PROTOCOL": ""},
-        stdin=subprocess.DEVNULL,
+        input=feed,
+        check=check,
         capture_output=True,
         timeout=5,
     ).stdout

@@ -63,6 +63,10 @@ class Scratch:
         """Expires like a cache. It lies beside the cache, not in it, where a command could swap it."""
         return _in_use(self._kept_for(folder, f"{kind}-home"))
 
+    def private_folder(self, folder: str, kind: str, seen: str) -> str:
+        """As `home`, for another path at which commands can write."""
+        return _in_use(self._kept_for(f"{folder}\0{seen}", f"{kind}-folder"))
+
     def history(self, objects: str) -> str:
         """For facts about a repository. It expires like a cache, but no command can write it."""
         return _in_use(self._kept_for(objects, "history"))

@@ -75,7 +75,7 @@ def _as_grep_prints(matches: list[Found]) -> list[str]:
         for number, text in enumerate(lines, match["line"] - len(before)):
             rows.setdefault((place, number), f"{place}-{number}-{text}")
         rows[place, match["line"]] = f"{place}:{match['line']}:{match['text']}"
-    has_context, printed = any("before" in match for match in matches), []
+    has_context, printed = any("before" in match for match in matches), list[str]()
     for (place, number), row in rows.items():
         printed += ["--", row] if has_context and printed and (place, number - 1) not in rows else [row]
     return printed

@@ -18,7 +18,7 @@ from pydantic_core import from_json, to_json
 
 from obsigen.core.access.questions import Answer, Question
 from obsigen.core.base.cancel import Cancel
-from obsigen.dialogs.surface import Unavailable, Wait, agents_words
+from obsigen.dialogs.surface import Unavailable, Wait, purpose_line, request_line
 from obsigen.wire.protocol import messages
 from obsigen.wire.protocol.messages import Id, RpcError
 
@@ -152,7 +152,8 @@ class AskedClient:
 
 def _form(question: Question) -> dict[str, object]:
     subject = "\n".join(f"    {line}" for line in question.subject.split("\n"))
-    parts = (question.title, subject, "\n".join((*question.details, *agents_words(question))))
+    details = "\n".join((*question.details, *request_line(question)))
+    parts = (question.title, *purpose_line(question), subject, details)
     # A client may choose the first for the user, so that is a no.
     labels = [
         question.answers[answer] for answer in sorted(question.answers, key=lambda answer: answer.is_yes)

@@ -11,7 +11,7 @@ from obsigen.core.access.shell.programs import (
     Outsider,
     Program,
     Risk,
-    changes_autorun,
+    changes_settings,
     find_actions,
     longest_name,
     risk_of,
@@ -50,6 +50,7 @@ class Part:
     files: tuple[Word, ...] = ()
     only_read_only: bool = False  # It is harmless only while the folders are mounted read-only.
     changes_autorun: bool = False
+    changes_settings: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +64,7 @@ class Command:
     sources: tuple[str, ...] = ()  # The hosts that it would download from, where they are known.
     targets: tuple[str, ...] = ()  # The paths named by the parts that do more than read.
     changes_autorun: bool = False
+    changes_settings: bool = False  # Those of git, such as a remote's address.
     parts: tuple[Part, ...] = ()  # Those that --allow must cover for the line to run unasked.
     has_terminal: bool = False
     is_kept: bool = False  # It outlives its turn.
@@ -92,6 +94,7 @@ def classify(line: str) -> Command:
         network_is_enough=bool(outsiders) and outsiders[0][1].network_is_enough,
         targets=targets[:_MAX_PATHS],
         changes_autorun=any(part.changes_autorun for part in parts),
+        changes_settings=any(part.changes_settings for part in parts),
         parts=tuple(part for part in parts if part.risk > Risk.APPEND or part.only_read_only),
     )
 
@@ -205,9 +208,11 @@ class _Breakdown:
         program = tables().programs.get(known, Program())
         rest = tuple(arguments[max(len(known) - 1, 0) :])
         risk = risk_of(program, rest)
-        autorun = risk > Risk.READ and changes_autorun(program, rest)
+        settings = risk > Risk.READ and changes_settings(known, program, rest)
+        autorun = risk > Risk.READ and program.changes_autorun and not settings
         unknown_directory = name == "cd" and not self._follow(rest)
-        self.parts.append(Part(risk, spellings, rest, program.only_read_only or unknown_directory, autorun))
+        only_read_only = program.only_read_only or unknown_directory
+        self.parts.append(Part(risk, spellings, rest, only_read_only, autorun, settings))
         if risk > Risk.READ:
             self._note_outsider(texts)
 

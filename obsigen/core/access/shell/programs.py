@@ -10,6 +10,7 @@ from enum import IntEnum
 from functools import cache
 from typing import Any
 
+from obsigen.core.access.git_settings import is_plain_setting
 from obsigen.core.access.shell.parsing import UNKNOWN_WORD, Word
 from obsigen.core.base.profiles import load_profile
 
@@ -46,7 +47,8 @@ class Program:
     script: re.Pattern[str] | None = None
     only_read_only: bool = False
     changes_autorun: bool = False
-    autorun_flags: tuple[str, ...] = ()
+    changes_settings: bool = False
+    settings_flags: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,9 +152,13 @@ def risk_of(program: Program, arguments: Sequence[Word]) -> Risk:
     return max(risks)
 
 
-def changes_autorun(program: Program, arguments: Sequence[Word]) -> bool:
-    flagged = any(_gives(word.text, flag) for word in arguments for flag in program.autorun_flags)
-    return program.changes_autorun or flagged
+def changes_settings(name: Sequence[str], program: Program, arguments: Sequence[Word]) -> bool:
+    """Whether it changes git's settings, and is likely to leave alone those that can run something."""
+    if tuple(name) == ("git", "config"):
+        key = next((word.text for word in arguments if word.text not in ("--local", "--unset", "set")), "")
+        return is_plain_setting(key)
+    flagged = any(_gives(word.text, flag) for word in arguments for flag in program.settings_flags)
+    return program.changes_settings or flagged
 
 
 def unwrap(options: Options, arguments: Sequence[Word]) -> Unwrapped:

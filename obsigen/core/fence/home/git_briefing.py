@@ -42,6 +42,7 @@ class GitTerms(NamedTuple):
     """Those of the masked files, so that terms differ once the user has changed one."""
     views: Views
     unlocked: bool
+    watched: bool
     read_only: bool
     can_ask: bool
     unasked: bool
@@ -65,6 +66,7 @@ def front_files(directory: str, terms: GitTerms) -> dict[str, str]:
         "views": dict(terms.views),
         "printing": load_profile("environment")["git"]["printing"],
         "unasked": terms.unasked,
+        "watched": terms.watched,
         "can_ask": terms.can_ask,
         "report_variable": REPORT_VARIABLE,
         "config": f"{directory}/config",

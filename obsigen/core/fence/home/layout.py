@@ -6,7 +6,7 @@ import re
 import stat
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import islice
 
 from obsigen.core.access.credentials import home_directory
@@ -32,20 +32,34 @@ def make_mount_point(home: str, name: str, *, is_directory: bool) -> None:
 
 def make_link(directory: str, relative: str, target: str) -> None:
     """Follows no link on the way, and leaves a file that a command has put there."""
-    *folders, name = relative.split("/")
-    here = os.open(directory, host.PASSAGE)
-    with suppress(OSError):
-        for folder in folders:
-            with suppress(FileExistsError):
-                os.mkdir(folder, dir_fd=here)
-            here, above = os.open(folder, host.PASSAGE, dir_fd=here), here
-            os.close(above)
+    with suppress(OSError), _folder_for(directory, relative) as (here, name):
         with suppress(FileNotFoundError):
             if os.readlink(name, dir_fd=here) == target:
                 raise FileExistsError
             os.unlink(name, dir_fd=here)
         os.symlink(target, name, dir_fd=here)
-    os.close(here)
+
+
+def make_file(directory: str, relative: str, data: bytes) -> None:
+    """As `make_link`, for a file that is not there yet."""
+    with suppress(OSError), _folder_for(directory, relative) as (here, name):
+        with open(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=here), "wb") as file:
+            file.write(data)
+
+
+@contextmanager
+def _folder_for(directory: str, relative: str) -> Iterator[tuple[int, str]]:
+    *folders, name = relative.split("/")
+    here = os.open(directory, host.PASSAGE)
+    try:
+        for folder in folders:
+            with suppress(FileExistsError):
+                os.mkdir(folder, dir_fd=here)
+            here, above = os.open(folder, host.PASSAGE, dir_fd=here), here
+            os.close(above)
+        yield here, name
+    finally:
+        os.close(here)
 
 
 def other_account_home() -> str | None:

@@ -13,7 +13,7 @@ from obsigen.core.access.rules import hidden_by
 from obsigen.core.access.share import Share
 from obsigen.core.access.shell.classes import Command
 from obsigen.core.base.profiles import load_profile
-from obsigen.core.fence.home.settings import users_mirrors, users_text
+from obsigen.core.fence.home.mirrors import users_mirrors, users_text
 
 _ADDRESS = re.compile(r"\b(?:https?|git)://(?:[^\s/]*@)?([\w.-]+)(?::(?!80\b|443\b)(\d+))?")
 _MOST_HOSTS = 10

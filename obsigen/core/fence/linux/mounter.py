@@ -1,6 +1,7 @@
 """Mounts in a fence that stands already. A program of its own, since entering takes a single thread.
 
 Its input is a list of what to show read-only and where, as paths in the fence, each with an identity or None.
+With nothing to show, the hold at that path is taken off.
 """
 
 import ctypes
@@ -8,6 +9,7 @@ import errno
 import fcntl
 import marshal
 import os
+import stat
 import sys
 
 assert sys.platform == "linux"
@@ -19,6 +21,8 @@ _OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442  # on every architecture
 _GET_OWNER, _RECURSIVE_BIND, _AT_FDCWD = 0xB701, 0x5000, -100
 _CLONE, _EMPTY_PATH, _RECURSIVE, _BOTH_EMPTY = 1, 0x1000, 0x8000, 0x44
 _READ_ONLY = (1).to_bytes(8, sys.byteorder) + bytes(24)
+_WRITABLE = bytes(8) + (1).to_bytes(8, sys.byteorder) + bytes(16)
+_DETACH, _NO_FOLLOW, _AT_NO_FOLLOW = 2, 8, 0x100
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -28,7 +32,9 @@ def main(first_process: str) -> None:
     _check(_libc.setns(fcntl.ioctl(mounts, _GET_OWNER), 0))
     _check(_libc.setns(mounts, 0))
     for source, target, identity in wanted:
-        if identity:
+        if not source:
+            _lift(target, identity)
+        elif identity:
             _mount_on_file(source, target, identity)
         else:
             _mount_by_path(source, target)
@@ -53,6 +59,14 @@ def _mount_on_file(source: bytes, target: bytes, identity: tuple[int, int]) -> N
         _call(_MOUNT_SETATTR, tree, b"", _EMPTY_PATH | _RECURSIVE, _READ_ONLY, len(_READ_ONLY))
         _call(_MOVE_MOUNT, tree, b"", place, b"", _BOTH_EMPTY)
     os.closerange(place, place + 3)
+
+
+def _lift(target: bytes, identity: tuple[int, int]) -> None:
+    """A folder that is in use or has guards inside can't be unmounted alone, so it is made writable."""
+    if ((status := os.lstat(target)).st_dev, status.st_ino) != identity:
+        sys.exit(MOVED)
+    if _libc.umount2(target, _NO_FOLLOW | (0 if stat.S_ISDIR(status.st_mode) else _DETACH)):
+        _call(_MOUNT_SETATTR, _AT_FDCWD, target, _AT_NO_FOLLOW, _WRITABLE, len(_WRITABLE))
 
 
 def _call(*words: int | bytes) -> int:

@@ -17,6 +17,7 @@ from obsigen.core.base.errors import Code, Refusal
 from obsigen.core.base.storage import closing_fd
 from obsigen.core.fence.environment import LIBRARIES, launcher, libraries, own_packages
 from obsigen.core.fence.home.layout import make_link, make_mount_point, other_account_home
+from obsigen.core.fence.linux.private_folders import PrivateFolder, private_folders
 from obsigen.core.fence.plan import FencePlan
 from obsigen.core.system.linux import kernel_version
 from obsigen.core.system.scratch import FileTree, MaskFiles
@@ -42,7 +43,8 @@ class Mounts:
     """The source and target of each mount that the mounter adds."""
     temporary: str
     """What TMPDIR should be."""
-    variables: dict[str, str]
+    variables: dict[str, str | None]
+    """None takes a variable away."""
     movable: list[tuple[Place, str | None]]
     """Each place that another command could move during set-up, and the mask that covers it, if any."""
     directories: list[str]
@@ -68,7 +70,8 @@ def plan_mounts(plan: FencePlan) -> Mounts:
     by_mounter = _HAS_MOUNTER and (total > FEW_MOUNTS or (plan.launch.is_ahead and _has_loose_mask(policy)))
     # The places that no other shows, so that their mount points must be made.
     bare = [place for place in policy.places.values() if not place.rule and _stands_on_root(place, policy)]
-    tree = _root_tree(policy, bare, len(pins), plan.settings_files(SETTINGS))
+    private = private_folders(plan, bare)
+    tree = _root_tree(policy, bare, len(pins), plan.settings_files(SETTINGS), private.mounted)
     root, home = plan.scratch.tree(tree), _place_home(plan, bare, tree.links)
     arguments = ["--ro-bind", root, "/", "--proc", "/proc", "--dev", "/dev"]
     arguments += ["--size", str(plan.limits.command_memory_bytes), "--tmpfs", "/dev/shm"]
@@ -114,6 +117,9 @@ def plan_mounts(plan: FencePlan) -> Mounts:
     }
     home_mounts = ["--bind", plan.home, home.path]
     home_mounts += (word for path in home.tops for word in ("--ro-bind", root + path, path))
+    home_mounts += (
+        word for each in private.mounted if not each.covers_a_place for word in each.arguments(root)
+    )
     arguments += () if home.path in policy.places else home_mounts
     for place in policy.places.values():
         if place.path == home.path:  # it lies in a system directory
@@ -132,9 +138,12 @@ def plan_mounts(plan: FencePlan) -> Mounts:
             arguments += [kind, mask or place.source, place.path]
         if place.reason not in (SYSTEM, TOOLCHAIN):
             movable.append((place, mask))
-    variables = home.variables | plan.users.point_to(SETTINGS, home=plan.home, cache=plan.cache)
+    arguments += (word for each in private.mounted if each.covers_a_place for word in each.arguments(root))
+    pointers = plan.users.point_to(SETTINGS, home=plan.home, cache=plan.cache, cache_seen=CACHE)
+    variables = {**private.variables, **home.variables, **pointers}
     seen = _spare_temporary(temporary) if tops else TEMPORARY
     own = [root, plan.cache, plan.home, temporary + seen.removeprefix(TEMPORARY)]
+    own += (folder.source for folder in private.mounted)
     own += (share.source + path.removeprefix(share.path) for share in pins for path in pins[share])
     return Mounts(arguments, late, seen, variables, movable, own, files, sources)
 
@@ -209,11 +218,15 @@ def _spare_temporary(temporary: str) -> str:
 
 
 def _root_tree(
-    policy: FencePolicy, bare: list[Place], views: int, settings: tuple[tuple[str, str], ...]
+    policy: FencePolicy,
+    bare: list[Place],
+    views: int,
+    settings: tuple[tuple[str, str], ...],
+    private: list[PrivateFolder],
 ) -> FileTree:
     """Made on disk beforehand, since each directory that bubblewrap made would stop at the undo watcher."""
     directories = ["/proc", "/dev", TEMPORARY, CACHE, LIBRARIES, EMPTY_DIRECTORY, ELSEWHERE, policy.home]
-    directories += own_packages()
+    directories += (*own_packages(), *(folder.path for folder in private if not folder.covers_a_place))
     directories += (_MASKS, *(f"{place}/{number}" for place in (CACHE, _PINS) for number in range(views)))
     directories += (place.path for place in bare if place.is_directory)
     files = [(EMPTY_FILE, ""), launcher(), *((f"{SETTINGS}/{name}", text) for name, text in settings)]

@@ -13,6 +13,7 @@ from contextlib import ExitStack, closing, suppress
 from obsigen.core.access.fence_policy import Access, Place
 from obsigen.core.access.index import Identity, identity_of
 from obsigen.core.access.launch import Launch
+from obsigen.core.access.paths import SharedPath
 from obsigen.core.access.share import Network
 from obsigen.core.base.storage import raw_variables
 from obsigen.core.fence.environment import PROGRAMS, TEMPORARY_VARIABLES, fenced_environment
@@ -208,9 +209,9 @@ def _set_up(
     if not joined and launch.share.network is not Network.ON:
         words.append("--unshare-net")
     own = {name: value for name, value in mounts.variables.items() if name not in launch.share.env}
-    for name, value in (variables | own).items():
+    for name, value in {**variables, **own}.items():
         is_temporary = name in TEMPORARY_VARIABLES and name not in launch.share.env
-        if not name.startswith(_LOADERS):
+        if value is not None and not name.startswith(_LOADERS):
             words += ("--setenv", name, mounts.temporary if is_temporary else value)
     with options, suppress(ConnectionError):  # it failed to start, and its complaint says why
         options.sendall(os.fsencode("\0".join(words) + "\0"))
@@ -235,6 +236,12 @@ def guard(pid: int, places: Sequence[Place]) -> bool:
         return True
     done = _run_mounter(pid, ((_shown_at(place), place.path, place.identity) for place in unguarded))
     return not done.returncode or not any(_is_unguarded(pid, place) for place in unguarded)
+
+
+def lift_hold(pid: int, path: SharedPath) -> bool:
+    """Makes a held file or folder writable in a running fence. The guards inside a folder stay."""
+    done = _run_mounter(pid, [("", path.seen, identity_at(path.absolute))])
+    return not done.returncode and not os.statvfs(f"/proc/{pid}/root{path.seen}").f_flag & os.ST_RDONLY
 
 
 def _run_mounter(

@@ -176,7 +176,9 @@ def _start(plan: FencePlan, temporary: str, parent: ParentThread) -> Started:
         *((path, Access.WRITE) for path in (plan.temporary, plan.cache, plan.home)),
     ]
     environment = fenced_environment(launch, temporary=temporary, cache=plan.cache, settings=settings)
-    environment |= _private_home(plan) | plan.users.point_to(settings, home=plan.home, cache=plan.cache)
+    environment |= _private_home(plan) | plan.users.point_to(
+        settings, home=plan.home, cache=plan.cache, cache_seen=plan.cache
+    )
     environment[REPORT_VARIABLE] = f"{plan.temporary}/{plan.report}"
     environment["xcrun_db"] = f"{plan.cache}/xcrun"  # or Apple's git and cc search for Xcode on every call
     environment["TMPPREFIX"] = f"{temporary}/zsh"  # where zsh puts here-documents

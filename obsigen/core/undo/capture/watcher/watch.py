@@ -12,12 +12,21 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from obsigen.core.access.paths import locate
+from obsigen.core.access.rules import autorun_by
 from obsigen.core.access.share import Share
 from obsigen.core.base.errors import Code, Problem, Refusal
-from obsigen.core.fence.watch import Listener, Questions
+from obsigen.core.fence.watch import Listener, Questions, Step
 from obsigen.core.undo.capture.recorder import Capture, Recorder
 from obsigen.core.undo.capture.watcher import kernel
 from obsigen.core.undo.capture.watcher.calls import Effect, Syscall, calls_by_number
+from obsigen.core.undo.capture.watcher.held import (
+    SettingsRewrite,
+    altered_by,
+    announcement,
+    hold_over,
+    settings_rewrite,
+)
 from obsigen.core.undo.capture.watcher.inspection import (
     Inspector,
     Intent,
@@ -40,6 +49,10 @@ _MOVED_AWAY = (
     "follow it. Run the command again once the folder is back."
 )
 _DENIALS = (Code.CHANGED_OUTSIDE, Code.NO_CONSENT, Code.KEY_UNAVAILABLE)
+
+
+class _Answered(Exception):
+    """The call was only a message to the watcher, so it succeeds without the kernel."""
 
 
 class CallWatch:
@@ -134,6 +147,8 @@ class CallWatch:
         try:
             while ask := self._pass(call_id, thread, words):
                 ask()
+        except _Answered:
+            self._reply(call_id, 0)
         except OSError as failure:
             if failure.errno == errno.ESTALE:
                 self.refusal = _MOVED_AWAY
@@ -166,21 +181,27 @@ class CallWatch:
                 writer.wait_for_calls(only_moves=True)
             passed, is_done = _PassedCall(thread, words, ()), False
             if intent := self._inspector.intent(thread, call, arguments):
+                if self._guard and (announced := announcement(thread, call, arguments)):
+                    return partial(self._admit_checkout, self._guard, intent.changed[0], *announced)
                 if self._recorder is None:
                     self._recorder = self._open_recorder()
                     self._recorder.writers.add(self)
                     return lambda: None  # start again, to wait for the renames of the turn's other commands
+                if rewrite := self._settings_rewrite(thread, intent):
+                    intent = Intent((rewrite.source, rewrite.destination))
                 for source, _ in intent.moved:
                     passed.moves = source.path, os.lstat(source.path)
                     if not stat.S_ISREG(passed.moves[1].st_mode):
                         self._recorder.wait_for_calls()
                         self._rename_lock.wait_for_calls()
-                if ask := self._question(self._recorder, thread, call, intent):
+                if ask := self._question(self._recorder, call_id, thread, call, intent, rewrite):
                     return ask
                 linked = self._linked.must_part(thread, call, intent)
                 passed.paths = self._record(self._recorder, call_id, thread, intent)
                 if linked and passed.paths:
                     is_done = self._linked.part(linked, call, arguments)
+                if rewrite and passed.paths:
+                    is_done = rewrite.carry_out()
                 self._rename_lock.note_call(thread, moves=passed.moves is not None)
             if len(self._last_calls) > _MAX_THREADS_NOTED:
                 self.in_flight()
@@ -190,17 +211,50 @@ class CallWatch:
         return None
 
     def _question(
-        self, recorder: Recorder, thread: int, call: Syscall, intent: Intent
-    ) -> Callable[[], None] | None:
+        self,
+        recorder: Recorder,
+        call_id: int,
+        thread: int,
+        call: Syscall,
+        intent: Intent,
+        rewrite: SettingsRewrite | None,
+    ) -> Step | None:
         if guard := self._guard:
             for target in intent.targets:
                 is_others = target.exists and target.path not in recorder.pending
                 if is_others and (ask := guard.before_changing(target.path)):
                     return ask
+            if rewrite and (settings := locate(rewrite.destination.seen, self._shares)):
+                return guard.autorun.before_rewriting_settings(settings, rewrite.old, rewrite.new)
+            for target in altered_by(call, intent):
+                if (path := locate(target.seen, self._shares)) and autorun_by(path):
+                    hold = hold_over(thread, target)
+                    if ask := guard.autorun.before_changing(
+                        path, hold, partial(self._lift, call_id, thread, hold)
+                    ):
+                        return ask
             for path in self._autorun.added_by(thread, call, intent):
-                if ask := guard.before_adding_autorun(path):
+                if ask := guard.autorun.before_adding(path):
                     return ask
         return None
+
+    def _settings_rewrite(self, thread: int, intent: Intent) -> SettingsRewrite | None:
+        rewrite = settings_rewrite(thread, intent) if self._guard and intent.moved else None
+        path = rewrite and locate(rewrite.destination.seen, self._shares)
+        return rewrite if path and self._guard and self._guard.autorun.may_rewrite_settings(path) else None
+
+    def _lift(self, call_id: int, thread: int, hold: str | None) -> bool:
+        from obsigen.core.fence.linux.start import lift_hold
+
+        path = locate(hold, self._shares) if hold else None
+        return bool(path and kernel.still_waits(self._listener, call_id) and lift_hold(thread, path))
+
+    def _admit_checkout(
+        self, guard: Questions, top: Target, names: list[str], commits: list[str] | None
+    ) -> None:
+        if path := locate(top.seen, self._shares):
+            guard.autorun.admit_checkout(path, names, commits)
+        raise _Answered
 
     def _record(self, recorder: Recorder, call_id: int, thread: int, intent: Intent) -> Collection[str]:
         changed, moved = intent
