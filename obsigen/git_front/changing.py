@@ -96,11 +96,12 @@ def _check_files(
                 (path, reason) for pattern, reason in fence["autorun"] if re.search(pattern, path)
             ]
     if not need_consent:
-        return None
+        return
     path, reason = need_consent[0]
     if fence["watched"] and words.command not in _MOVING_FOLDERS:
         try:
-            return _announce(repository, words, sorted({path for path, _ in need_consent}))
+            _announce(repository, words, sorted({path for path, _ in need_consent}))
+            return
         except PermissionError:
             _refuse_file(repository, "change", path, f"takes the user's consent: {reason}", "They gave none.")
         except OSError:

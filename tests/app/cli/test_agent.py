@@ -10,7 +10,7 @@ import pytest
 
 from harness.device import PATIENCE, PROGRAM
 from harness.observing import tree
-from obsigen.app.agent import profile_for
+from obsigen.app.cli.agent_run import profile_for
 from obsigen.app.cli.relay import EscapeFilter
 from obsigen.core.base.profiles import load_profile
 from tests.core.access.test_policy import managed  # noqa: F401

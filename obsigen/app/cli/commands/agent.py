@@ -14,7 +14,7 @@ Examples:
 import argparse
 from functools import partial
 
-from obsigen.app.agent import profile_for, remember_hosts, run_agent
+from obsigen.app.cli.agent_run import profile_for, remember_hosts, run_agent
 from obsigen.app.cli.attached import chosen_folder, run_attached
 from obsigen.app.cli.share_options import typed_host
 from obsigen.core.access.share import load_settings

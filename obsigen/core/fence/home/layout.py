@@ -42,9 +42,12 @@ def make_link(directory: str, relative: str, target: str) -> None:
 
 def make_file(directory: str, relative: str, data: bytes) -> None:
     """As `make_link`, for a file that is not there yet."""
-    with suppress(OSError), _folder_for(directory, relative) as (here, name):
-        with open(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=here), "wb") as file:
-            file.write(data)
+    with (
+        suppress(OSError),
+        _folder_for(directory, relative) as (here, name),
+        open(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=here), "wb") as file,
+    ):
+        file.write(data)
 
 
 @contextmanager

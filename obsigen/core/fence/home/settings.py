@@ -41,7 +41,7 @@ class UserSettings:
     pnpm_store: str | None
 
     def point_to(self, directory: str, *, home: str, cache: str, cache_seen: str) -> dict[str, str]:
-        """Makes the links by which tools find mirrors and caches, and gives the variables by which others do."""
+        """Makes the links by which some tools find mirrors and caches, and gives others' variables."""
         for folder in (".config", ".settings") if self.pnpm_store else ():
             for name in _PNPM_FILES:
                 make_link(home, f"{folder}/pnpm/{name}", f"{directory}/pnpm/{name}")

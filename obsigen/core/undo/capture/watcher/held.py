@@ -12,8 +12,8 @@ from obsigen.core.undo.capture.watcher.inspection import Intent
 from obsigen.core.undo.capture.watcher.kernel import Memory, look_without_links
 from obsigen.core.undo.capture.watcher.view import Target, is_read_only
 from obsigen.core.undo.store.tree import parent_of
-from obsigen.git_front import CONSENT_OPTION
 
+_ANNOUNCEMENT = b"obsigen.consent"  # `CONSENT_OPTION` of the git front, which the core may not import
 _MAX_SETTINGS_BYTES = 1 << 20
 _MAX_ATTRIBUTE_BYTES = 1 << 16
 _CHUNK_BYTES = 4096
@@ -40,10 +40,7 @@ def announcement(
 
     The front sets them as an attribute of the work tree, under a name that no file system accepts.
     """
-    if (
-        call.name != "setxattr"
-        or (memory := Memory()).read_text(thread, arguments[1]) != CONSENT_OPTION.encode()
-    ):
+    if call.name != "setxattr" or (memory := Memory()).read_text(thread, arguments[1]) != _ANNOUNCEMENT:
         return None
     address, size = arguments[2], min(arguments[3], _MAX_ATTRIBUTE_BYTES)
     chunks = (
@@ -54,7 +51,7 @@ def announcement(
 
 
 class SettingsRewrite(NamedTuple):
-    """git changes its settings by renaming a new file over them, which would take the hold off in every fence.
+    """git changes its settings by renaming a new file over them, which would end the hold in every fence.
 
     So the watcher does it instead, in place. It writes the very bytes that were judged.
     """
