@@ -8,11 +8,13 @@ import docx
 import openpyxl
 import pypdf
 import pytest
+from pypdf.generic import DictionaryObject, NameObject, TextStringObject
 from reportlab.pdfgen.canvas import Canvas
 
 from harness.device import run_cli
 from harness.observing import tree
-from tests.content.documents.making import pdf, saved, table
+from tests.content.documents.making import letter as word_file
+from tests.content.documents.making import paragraph, pdf, run, saved, table
 from tests.support.samples import TOKEN, put
 
 LETTERS = {"path": "S/out/{{Name}}.docx", "template": "S/letter.docx", "rows_from": "S/list.csv"}
@@ -201,3 +203,32 @@ def test_the_diff_tells_a_sort_as_a_sort(device, folder):
     device.call("edit_workbook", path="S/a.xlsx", steps=[{"op": "sort", "by": [{"column": "Cost"}]}])
     lines = run_cli("diff").stdout.splitlines()
     assert len(lines) < 10 and "S/a.xlsx" in lines[1] and "sorted by Cost" in lines[1]
+
+
+def test_a_template_with_loops_is_refused(device, folder):
+    put(folder, {"a.docx": word_file(paragraph(run("{% if paid %}{{Name}}{% endif %}")))})
+    refusal = device.refusal("create_document", path="S/b.docx", template="S/a.docx", values={"Name": "A"})
+    assert "loops or conditions, such as {% if paid %}" in refusal["message"]
+
+
+def test_all_rows_go_into_one_pdf_and_a_mask_gets_its_separators(device, folder):
+    masked = pypdf.PdfWriter(clone_from=io.BytesIO(form()))
+    script = {"/S": NameObject("/JavaScript"), "/JS": TextStringObject('AFSpecial_KeystrokeEx("99-99");')}
+    action = DictionaryObject({NameObject(key): value for key, value in script.items()})
+    masked.pages[0].annotations[0].get_object()[NameObject("/AA")] = DictionaryObject(
+        {NameObject("/K"): action}
+    )
+    masked.write(folder / "form.pdf")
+    put(folder, {"list.csv": "Name\n1234\n5678\n"})
+    device.call("create_document", path="S/all.pdf", template="S/form.pdf", rows_from="S/list.csv")
+    fields = pypdf.PdfReader(folder / "all.pdf").get_fields()
+    assert [field.value for name, field in fields.items() if name.startswith("Name")] == ["12-34", "56-78"]
+
+
+@pytest.mark.heavy
+def test_letters_that_no_font_has_are_not_printed_as_boxes(device, folder):
+    put(folder, {"a.docx": word_file(paragraph(run("\U00016800")))})  # of Bamum, which hardly any font has
+    assert (
+        "no font"
+        in device.refusal("create_document", path="S/a.pdf", sources=[{"path": "S/a.docx"}])["message"]
+    )

@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from obsigen.content.documents import jobs
 from obsigen.content.documents.client import Source, extract_file, perform
@@ -25,7 +25,8 @@ from obsigen.tools.files.write import admit_to_write, is_the_turns_own, write_al
 _FORMS = (
     "Give `markdown` for a .docx, .pdf or .pptx path, or `sheets` for an .xlsx, or for a .pdf "
     '"sources": [{"path": "HR/a.docx", "pages": "1-2"}], or "template": "HR/form.docx" with '
-    '"values": {"name": "Ann"} or with "rows_from": "HR/staff.xlsx".'
+    '"values": {"name": "Ann"} or with "rows_from": "HR/staff.xlsx". To write in the styles of '
+    "another file, use copy_path and then edit_file."
 )
 
 
@@ -71,6 +72,15 @@ class CreateArguments(Arguments):
     )
     sheet: str | None = Field(None, description="Of `rows_from`.")
     overwrite: bool = Field(False, description="Replace an existing file whole.")
+
+    @field_validator("values", mode="before")
+    @classmethod
+    def _are_single(cls, values: object) -> object:
+        if isinstance(values, dict) and any(isinstance(value, list | dict) for value in values.values()):
+            raise ValueError(
+                'each is one text or number. Add rows afterwards with edit_file\'s {"after", "row"}'
+            )
+        return values
 
 
 class CreateResult(SavedResult):

@@ -39,9 +39,12 @@ def filled_files(
 ) -> tuple[dict[str, bytes], list[str]]:
     """Each file's content by its path, and notes. Nothing is written yet."""
     in_path, common = list(names_in(path)), _common(values)
-    if rows_from and not in_path:
+    is_one_pdf = bool(rows_from) and not in_path and ending_of(path) == ".pdf"
+    if rows_from and not (in_path or is_one_pdf):
         raise Refusal(
-            Code.INVALID, "With `rows_from`, `path` must name a column, as in HR/letters/{{Name}}.docx."
+            Code.INVALID,
+            "With `rows_from`, `path` names a column, as in HR/letters/{{Name}}.docx, or is one .pdf for "
+            "all.",
         )
     if not rows_from and (
         missing := [name for key, name in names_in(path).items() if key not in common.values]
@@ -73,6 +76,12 @@ def filled_files(
                     Code.TOO_LARGE,
                     f"Those files would take over {size_text(DOCUMENT_BYTES)}. Use fewer rows at a time.",
                 )
+    if is_one_pdf:
+        job_to_join = jobs.JoinPdf([jobs.PdfSource(path, len(content), None) for content in contents])
+        contents = [
+            perform(job_to_join, Source.of_bytes(path, b"".join(contents)), jobs.Written, call.cancel)[1]
+        ]
+        notes.append(f"It holds all {len(records):,} rows' pages.")
     return dict(zip(paths, contents, strict=True)), list(map(redact, dict.fromkeys(notes)))
 
 

@@ -38,7 +38,7 @@ _FIELDS: dict[Op, tuple[tuple[str, ...], tuple[str, ...], str]] = {
     "delete_sheet": (("name", "sheet"), (), '"name": "Old"'),
     "append_rows": (("rows",), ("table", "range"), '"rows": [["April", 120, null]]'),
     "insert_rows": (("at",), ("count", "rows"), '"at": 5, "count": 2'),
-    "delete_rows": (("at",), ("count",), '"at": 5, "count": 2'),
+    "delete_rows": (("at",), ("count", "table", "range"), '"at": 5, "count": 2'),
     "insert_columns": (("at",), ("count",), '"at": "C"'),
     "delete_columns": (("at",), ("count",), '"at": "C"'),
     "sort": (("by",), ("table", "range"), '"by": [{"column": "Cost", "descending": true}]'),

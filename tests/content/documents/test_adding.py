@@ -7,6 +7,7 @@ import openpyxl
 import pptx
 import pytest
 from pptx.chart.data import CategoryChartData
+from pptx.dml.color import RGBColor
 from pptx.enum.chart import XL_CHART_TYPE
 
 from obsigen.content.documents import jobs
@@ -148,3 +149,71 @@ def test_a_charts_figures_change_in_its_workbook_too(deck, is_turned):
 def test_a_wrong_edit_is_named(request, kind, edit, message):
     with pytest.raises((jobs.Fault, Refusal), match=message):
         revised(request.getfixturevalue(kind), edit)
+
+
+def test_headings_and_gaps_that_were_made_by_hand_are_copied():
+    sections = [
+        paragraph(run(title, "<w:b/>")) + paragraph(run("Some words.")) + paragraph() for title in "AB"
+    ]
+    after = revised(letter(paragraph() + "".join(sections)), {"after": "B", "markdown": "## C\nMore words."})[
+        1
+    ]
+    lines = [
+        (one.text, [part.bold for part in one.runs]) for one in docx.Document(io.BytesIO(after)).paragraphs
+    ]
+    at = lines.index(("C", [True]))
+    assert lines[at - 1] == ("", []) and lines[at + 1] == ("More words.", [None])
+
+
+def test_a_clause_gets_its_neighbours_lead_in_and_the_references_that_it_outdates_are_named():
+    document = docx.Document()
+    for name, text in (("Term", ". It lasts a year."), ("Notice", ". As in Section 2, in writing.")):
+        clause = document.add_paragraph(style="List Number")
+        clause.add_run(name).underline = True
+        clause.add_run(text)
+    written, after = revised(
+        saved(document), {"after": "a year", "markdown": "2. Fees. They are due monthly."}
+    )
+    runs = docx.Document(io.BytesIO(after)).paragraphs[1].runs
+    assert [(part.text, part.underline) for part in runs] == [
+        ("Fees", True),
+        (". They are due monthly.", None),
+    ]
+    assert "still cites the old ones: Section 2" in written.notes[0]
+
+
+def test_new_words_before_the_old_look_like_the_old():
+    before = letter(paragraph(run("Job: "), run("#job#", "<w:b/>")))
+    runs = docx.Document(io.BytesIO(revised(before, {"old": "#job#", "new": "C# dev"})[1])).paragraphs[0].runs
+    assert "".join(part.text for part in runs if part.bold) == "C# dev"
+
+
+def test_the_start_of_a_heading_is_reworded(policy):
+    assert styled(revised(policy, {"old": "# Sco", "new": "# Our Sco"})[1])[0] == ("Heading 1", "Our Scope")
+
+
+def test_a_new_slide_has_the_look_that_the_slides_keep_for_themselves():
+    show = pptx.Presentation()
+    for number in range(4):
+        slide = show.slides.add_slide(show.slide_layouts[6])
+        slide.background.fill.solid()
+        slide.background.fill.fore_color.rgb = RGBColor(1, 2, 3)
+        slide.shapes.add_shape(1, 0, 0, 300_000, 6_000_000)
+        slide.shapes.add_textbox(500_000, 200_000, 8_000_000, 900_000).text = f"Title {number}"
+        slide.shapes[1].text_frame.paragraphs[0].runs[0].font.name = "Georgia"
+        slide.shapes.add_textbox(500_000, 1_500_000, 8_000_000, 4_000_000).text = f"{number} words. " * 20
+    written, after = revised(saved(show), {"after_slide": 2, "markdown": "# Risks\nSupply"})
+    new = slides_of(after)[2]
+    assert new.background.fill.fore_color.rgb == RGBColor(1, 2, 3)
+    assert [(shape.top, shape.text) for shape in new.shapes] == [
+        (0, ""),
+        (200_000, "Risks"),
+        (1_500_000, "Supply"),
+    ]
+    assert new.shapes[1].text_frame.paragraphs[0].runs[0].font.name == "Georgia"
+    assert "\n-" not in written.diff  # the later slides only have new numbers
+
+
+def test_a_line_is_added_to_a_slide(deck):
+    after = revised(deck, {"after": "Agenda\nSales", "markdown": "- Costs"})[1]
+    assert slides_of(after)[0].placeholders[1].text == "Sales\nCosts"

@@ -268,3 +268,34 @@ def test_empty_lines_that_come_and_go_change_no_value(seed):
     assert read(back, sheet="Report").text == read(before, sheet="Report").text and values(back) == values(
         before
     )
+
+
+def test_a_row_is_deleted_from_one_of_two_things_side_by_side_only_by_naming_it():
+    data = table([["Day", "Made", "", "Best"], ["Mon", 4, "", "=MAX(B2:B4)"], ["Tue", 3], ["Wed", 2]])
+    with pytest.raises(jobs.Fault, match=r'goes through A1:B4, D1:D2.*"A:B"'):
+        restructured(data, {"op": "delete_rows", "at": 2})
+    after = restructured(data, {"op": "delete_rows", "at": 2, "range": "A:B"})[1]
+    assert values(after)[1] == ["Tue", 3, None, 3]
+
+
+@pytest.mark.parametrize("step", [{"op": "append_rows"}, {"op": "insert_rows", "at": 5}])
+def test_totals_that_name_each_cell_or_stand_lower_take_in_a_new_row(step):
+    rows = [["Job", "Pay"], ["a", 1], ["b", 2], ["c", 3], ["Mean", "=(B2+B3+B4)/3"], ["Sum", "=B2+B3+B4"]]
+    after = restructured(table([*rows, ["Count", "=COUNT(B2:B4)"]]), step | {"rows": [["d", 6]]})[1]
+    assert values(after)[4:] == [["d", 6], ["Mean", 3], ["Sum", 12], ["Count", 4]]
+
+
+def test_a_record_written_below_a_plain_list_joins_it_and_an_appended_total_does_not():
+    rows = [["Day", "Made", "Twice", "", "=SUM(B2:B3)"], ["Mon", 4, "=B2*2"], ["Tue", 3, "=B3*2"]]
+    after = restructured(table(rows), cells=[{"cell": "A4", "rows": [["Wed", 2]]}])[1]
+    assert values(after)[3][:3] == ["Wed", 2, 4] and values(after)[0][4] == 9
+    after = restructured(after, {"op": "append_rows", "rows": [["Total", {"formula": "=SUM(B2:B4)"}]]})[1]
+    assert values(after)[4][:3] == ["Total", 9, None] and values(after)[0][4] == 9
+
+
+def test_a_new_chart_states_what_a_newer_excel_would_take_otherwise():
+    rows = [["Site", "Sales"], ["North", 1], ["South", 2]]
+    steps = [{"op": "add_chart", "chart": {"type": kind}} for kind in ("line", "pie")]
+    line, pie = opened(restructured(table(rows), *steps)[1])["Data"]._charts
+    assert line.x_axis.delete is line.y_axis.delete is line.series[0].smooth is False
+    assert pie.series[0].dLbls.showPercent and pie.series[0].dLbls.showSerName is False

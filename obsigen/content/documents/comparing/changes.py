@@ -17,6 +17,7 @@ from obsigen.core.base.redaction import redact
 from obsigen.core.base.visible import count_text, some_of
 
 # A number such as 1,250.00 is one word, so that it is never shown half changed.
+_SLIDE = re.compile(r"(?m)^## Slide \d+")
 _WORDS = re.compile(r"\d+(?:[.,]\d+)*|\w+|\s+|.")
 _MOST_WORDS = 3000  # matching them takes quadratic time
 _LEAST_ALIKE = 0.4
@@ -44,8 +45,29 @@ def compare(job: Compare, data: bytes) -> Compared:
             summary = f"{count_text(len(old or new), 'sheet')} ({some_of([one.name for one in old or new])})."
         return replace(compared, notes=[news] if news else [], summary=summary)
     texts = [_paragraphs(job.name, version) for version in versions]
+    texts[0], summary = _slides_matched(*texts)
     marked = list(marked_paragraphs(*texts))
-    return Compared(diff=_patch(*texts), paragraphs=marked[:_MOST_LISTED], total=len(marked))
+    return Compared(diff=_patch(*texts), paragraphs=marked[:_MOST_LISTED], total=len(marked), summary=summary)
+
+
+def _slides_matched(old: list[str], new: list[str]) -> tuple[list[str], str]:
+    """The old lines with the slides that stay under their new numbers, and what came and went in words."""
+    before, after = (_SLIDE.split("".join(f"{line}\n" for line in lines))[1:] for lines in (old, new))
+    if not (before and after) or len(before) == len(after):
+        return old, ""
+    lines, told = list[str](), {"added": list[int](), "deleted": list[int](), "changed": list[int]()}
+    for step, start, end, new_start, new_end in difflib.SequenceMatcher(None, before, after).get_opcodes():
+        for was, now in itertools.zip_longest(range(start + 1, end + 1), range(new_start + 1, new_end + 1)):
+            if step != "equal":
+                told["changed" if was and now else "deleted" if was else "added"].append(now or was)
+            if was:
+                lines += f"## Slide {now or f'{was}, as it was'}{before[was - 1]}".splitlines()
+    phrases = (
+        f"{count_text(len(at), 'slide')} {verb} ({some_of(list(map(str, at)))})"
+        for verb, at in told.items()
+        if at
+    )
+    return lines, "; ".join(phrases)
 
 
 def _compare_csv(old: str, new: str) -> Compared:
@@ -71,7 +93,8 @@ def _as_compared(report: Report) -> Compared:
 
 
 def paragraph_diff(name: str, old: bytes, new: bytes) -> str:
-    return _patch(_paragraphs(name, old), _paragraphs(name, new))
+    before, after = _paragraphs(name, old), _paragraphs(name, new)
+    return _patch(_slides_matched(before, after)[0], after)
 
 
 def cell_lines(old_name: str, old: Cell, new_name: str, new: Cell) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import io
 import itertools
 import os
+import re
 from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
@@ -98,6 +99,8 @@ def _append(
         yield f"The limits that {source.name} sets on printing or copying no longer hold in the new file."
     pieces = [None] if source.pages is None else source.pages.split(",")
     pages = [page - 1 for piece in pieces for page in page_numbers(piece, len(reader.pages))]
+    if max(map(int, re.findall(r"\d{1,9}", source.pages or "0")), default=0) > len(reader.pages):
+        raise Fault(f"has only {count_text(len(reader.pages), 'page')}. Correct `pages`.")
     _resolve_links(reader, pages)
     form = reader.root_object.get("/AcroForm")
     if form is not None and isinstance(form := form.get_object(), dict):

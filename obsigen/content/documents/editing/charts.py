@@ -51,6 +51,8 @@ def set_chart_rows(parts: Parts, name: str, rows: list[list[Scalar]]) -> list[st
             "was not changed: that chart filters its data, or takes labels or error bars from cells, so "
             f"`chart_rows` must keep its {len(old)} series and {count} categories. {_BY_HAND}"
         )
+    if len(figures.names) > 1:
+        _keep_title(chart, old)
     written, notes = write_chart_data(parts, name, sources, categories, figures.names, figures.values)
     days_before = dt.date(1904, 1, 1) if value_at(chart, "date1904") in TRUE else dt.date(1899, 12, 30)
     stored = [(one - days_before).days if isinstance(one, dt.date) else one for one in categories]
@@ -99,8 +101,13 @@ def _label(cell: Scalar) -> str:
 
 def _figures(rows: list[list[Scalar]], old: list[Node]) -> _Figures:
     """read_file shows a series as a row, and a sheet has it as a column. The labels tell which this is."""
-    if len(rows) < 2 or len(rows[0]) < 2 or any(len(row) != len(rows[0]) for row in rows):
-        raise Fault(f"was not changed: `chart_rows` needs a header and rows of one length, as in {_EXAMPLE}.")
+    if len(rows) < 2 or len(rows[0]) < 2 or any(len(row) > len(rows[0]) for row in rows):
+        raise Fault(f"was not changed: `chart_rows` needs a header for every figure, as in {_EXAMPLE}.")
+    rows = [[*row, *[None] * (len(rows[0]) - len(row))] for row in rows]
+    if max(map(abs, _numbers(_data(old[0], "val", "yVal"))), default=0) > 1.5 and "%" not in _format_of(
+        old[0]
+    ):
+        rows = [[_without_percent(cell) for cell in row] for row in rows]  # it keeps 26% as 26
     names, categories = set(map(_name_of, old)), set(chart_points(_data(old[0], "cat", "xVal")))
 
     def fit(table: Sequence[Sequence[Scalar]]) -> tuple[int, bool]:
@@ -115,6 +122,26 @@ def _figures(rows: list[list[Scalar]], old: list[Node]) -> _Figures:
     return _Figures(
         header[1:], [_label(row[0]) for row in body], [list(map(_number, row[1:])) for row in body]
     )
+
+
+def _format_of(series: Node) -> str:
+    return re.sub(r'"[^"]*"|\\.', "", _data(series, "val", "yVal").findtext(".//{*}formatCode", ""))
+
+
+def _without_percent(cell: Scalar) -> Scalar:
+    return cell.removesuffix("%") if isinstance(cell, str) and _NUMBER.fullmatch(cell) else cell
+
+
+def _keep_title(chart: Node, old: list[Node]) -> None:
+    """A title with no text of its own shows the only series' name, and "Chart Title" once there are two."""
+    title = chart.find("{*}chart/{*}title")
+    if title is not None and title.find("{*}tx") is None and len(old) == 1:
+        drawing = etree.QName(chart).namespace.rpartition("/")[0] + "/main"
+        title.insert(0, text := etree.Element(kin(title, "tx")))
+        etree.SubElement(rich := add_child(text, "rich"), f"{{{drawing}}}bodyPr")
+        paragraph = etree.SubElement(rich, f"{{{drawing}}}p")
+        paragraph.extend(map(copy.deepcopy, title.iterfind("{*}txPr/{*}p/{*}pPr")))
+        add_child(add_child(paragraph, "r"), "t").text = _name_of(old[0])
 
 
 def _number(cell: Scalar) -> float | None:

@@ -66,12 +66,6 @@ def _check(edit: DocumentEdit, *, is_deck: bool) -> None:
         raise Fault(
             f'{_FAILURE}: it has no slides. In Word, add text with {{"after": "…", "markdown": "…"}}.'
         )
-    if isinstance(edit, Insertion) and is_deck:
-        raise Fault(
-            f"{_FAILURE}: `after` with `markdown` is for Word. Add a slide with "
-            f'{{"after_slide": 2, "markdown": '
-            '"# Title"}, or a line by giving `old` and then both lines as `new`.'
-        )
     if isinstance(edit, Comment) and is_deck:
         raise Fault(f"{_FAILURE}: `comment` is for Word files.")
     if isinstance(edit, Insertion | NewSlides):

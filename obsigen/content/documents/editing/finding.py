@@ -11,9 +11,9 @@ from obsigen.content.documents.editing.places import TextPlace
 from obsigen.content.documents.editing.runs import Role, Story, is_word, text_of
 from obsigen.content.documents.formats.package import tag_of, value_at
 from obsigen.content.documents.formats.parts import Node
-from obsigen.content.documents.jobs import Comment, Fault, Insertion, NewRow, TextEdit
+from obsigen.content.documents.jobs import Comment, Fault, Insertion, NewRow, TextEdit, listed
 from obsigen.core.base.errors import Code
-from obsigen.core.base.redaction import find_tokens
+from obsigen.core.base.redaction import find_tokens, redact
 
 # A model types the plain sign where a word processor put its own.
 _ALIKE = {" ": "[ \xa0\u202f]", "'": "['\u2018\u2019]", '"': '["\u201c\u201d\u201e]', "-": "[-\u2011]"}
@@ -21,6 +21,7 @@ _SPACES = "[ \t\xa0\u202f]"
 # What read_file puts around text that lies elsewhere in the file.
 _SECTION = re.compile(r"## (?:Slide (\d+)(?: \(hidden\))?|Header|Footer|Footnotes|Endnotes|Comments)\n")
 _LABEL = re.compile(r'(?m)^(?:Notes: |Comment: |Axes: |\[\^[ec]?\d+\]: )|^\[[\w ]*chart "(.*)"\]$')
+_NUMBERED = re.compile(r"\(?\w{1,4}(?:\.\w{1,3})*[.)]? ")
 _WITH_COMMENTS = ("document", "footnotes", "endnotes")
 _UNFIT = {
     Insertion: "`after` is in a chart, diagram or comment. Give text of the paragraph to follow.",
@@ -58,8 +59,15 @@ def search_marked(every: list[tuple[TextPlace, Story]], old: str, new: str, edit
         old, new = (_LABEL.sub(lambda label: label[1] or "", text) for text in (old, new))
     old, new = markup.protected(old), markup.protected(new)
     for typed in dict.fromkeys((markup.with_borders(old), old)):
-        found = typed.strip() and search(every, markup.plain(typed), typed, new, edit, is_marked=True)
+        found = typed.strip(" \t\n") and search(every, markup.plain(typed), typed, new, edit, is_marked=True)
         if found and found.amount:
+            return found
+    # A heading's number may be copied without the marks before it.
+    for marks in ("#" * level + " " for level in range(1, 7)) if _NUMBERED.match(old) else ():
+        whole = new if new.startswith("#") or not _NUMBERED.match(new) else marks + new
+        if (
+            found := search(every, markup.plain(marks + old), marks + old, whole, edit, is_marked=True)
+        ).amount:
             return found
     return Found([], old, new, is_marked=True)
 
@@ -130,7 +138,8 @@ def anchors(found: Found, edit: Insertion | NewRow | Comment) -> list[tuple[Matc
     if len(meant) > 1:
         argument = "old" if isinstance(edit, Comment) else "after"
         raise Fault(
-            f"was not changed: `{argument}` occurs {len(meant)} times. Add the text before the one you mean.",
+            f"was not changed: `{argument}` occurs {len(meant)} times. Add the text before the one you mean. "
+            f"They follow: {listed(repr(_text_before(match)) for match, _ in meant)}.",
             Code.AMBIGUOUS,
         )
     around = next(meant[0][1].iterancestors("{*}AlternateContent"), None)
@@ -138,6 +147,10 @@ def anchors(found: Found, edit: Insertion | NewRow | Comment) -> list[tuple[Matc
         (match, node) for match, node in every if match.place.is_copy and around in node.iterancestors()
     ]
     return meant + [(match, node) for match, node in copies if text_of([node]) == text_of([meant[0][1]])][:1]
+
+
+def _text_before(match: Match) -> str:
+    return redact(match.story.text[: match.span.start])[-40:].replace(BORDER, "|")
 
 
 def _anchor(match: Match, found: Found, edit: Insertion | NewRow | Comment) -> Node:
@@ -154,7 +167,8 @@ def _anchor(match: Match, found: Found, edit: Insertion | NewRow | Comment) -> N
     if isinstance(edit, NewRow):
         rows = [row for row in node.iterancestors("{*}tr") if match.place.holder in row.iterancestors()]
         return rows[-1 if is_row else 0] if rows else None
-    return node if is_word(node) and tag_of(match.place.holder) != "comments" else None
+    is_text = is_word(node) or tag_of(match.place.holder) in ("sld", "notes")
+    return node if is_text and tag_of(match.place.holder) != "comments" else None
 
 
 def _is_in_body(match: Match) -> bool:

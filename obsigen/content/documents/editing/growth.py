@@ -68,7 +68,7 @@ def growths(book: Workbook, sheet: Worksheet, edits: Mapping[Position, CellEdit]
     tables = book.tables(sheet) if edits else []
     for table in tables:
         _, left, bottom, right = table.area
-        while not table.has_totals and _is_record(
+        while not table.has_totals and is_record(
             [edit for column, edit in rows.get(bottom + 1, {}).items() if left <= column <= right]
         ):
             bottom += 1
@@ -111,7 +111,7 @@ def extended_cell(growth: Growth, sheet: str, cell: StoredCell) -> StoredCell | 
     return None if text == cell.formula.text else cell._replace(formula=Formula(text), value=None)
 
 
-def _is_record(edits: list[CellEdit]) -> bool:
+def is_record(edits: list[CellEdit]) -> bool:
     """Whether a new row is one more of the table's, and no total of it."""
     for edit in edits:
         found = _SUMS_UP.search(edit.formula or "")

@@ -12,11 +12,12 @@ from obsigen.content.documents.editing.outline import Grid, Line, outline
 from obsigen.content.documents.editing.paragraphs import (
     Styler,
     add_setting,
+    is_clause,
     is_running_text,
     style_named,
     word_part,
 )
-from obsigen.content.documents.editing.revisions import Reviser, layout, neighbour, settings_of
+from obsigen.content.documents.editing.revisions import Reviser, layout, neighbour, set_layout, settings_of
 from obsigen.content.documents.editing.runs import Story, text_of
 from obsigen.content.documents.editing.tables import new_table
 from obsigen.content.documents.formats.package import attribute, tag_of
@@ -47,6 +48,8 @@ class Inserter:
             else:
                 has_heading = any(isinstance(one, Line) and one.lead.heading for one in blocks[:number])
                 added.append(last := self._paragraph(last, block, None if has_heading else anchor))
+        if _is_blank(above) and not _is_blank(last) and self._lead(last.getnext()).heading:
+            last = self._blank_after(last, above)
         self._keep_last_mark(above, last)
 
     def _lead(self, node: Node) -> Lead:
@@ -117,12 +120,13 @@ class Inserter:
         """`anchor` is given while the new text goes on from it, with no heading between."""
         lead, pieces, like = line.lead, line.pieces, None
         if anchor is not None and self._lead(anchor) == NO_LEAD and not lead.heading:
-            if (
-                lead.label and markup.split_lead(text_of(anchor))[0].shape == lead.shape
-            ):  # a list typed by hand
+            is_list_by_hand = lead.label and markup.split_lead(text_of(anchor))[0].shape == lead.shape
+            if is_list_by_hand:
                 lead, pieces, like = NO_LEAD, [(f"{lead.label} ", PLAIN), *pieces], anchor
             elif lead == NO_LEAD and anchor.getparent() is above.getparent() and is_running_text(anchor):
                 like = anchor
+        elif anchor is not None and lead == NO_LEAD and self._lead(anchor).heading and is_clause(anchor):
+            like = anchor
         if lead.label and not lead.heading:
             lead = self._in_list(above, lead)
         above.addnext(paragraph := etree.Element(kin(above, "p")))
@@ -131,8 +135,19 @@ class Inserter:
         if quote:
             add_setting(settings_of(paragraph), "pStyle", val=quote)
         else:
-            self._styler.restyle(paragraph, lead, is_new=True, like=like)
-        return paragraph
+            like = self._styler.restyle(paragraph, lead, is_new=True, like=like)
+        if not lead.heading or like is None:
+            return paragraph
+        # Some people set a heading off with empty lines.
+        if _is_blank(like.getprevious()) and not _is_blank(above):
+            self._blank_after(above, like.getprevious())
+        return self._blank_after(paragraph, like.getnext()) if _is_blank(like.getnext()) else paragraph
+
+    def _blank_after(self, above: Node, model: Node) -> Node:
+        above.addnext(blank := etree.Element(kin(above, "p")))
+        set_layout(settings_of(blank), layout(model))
+        self._reviser.write(self._part, blank, [], blank)
+        return blank
 
     def _keep_last_mark(self, above: Node, last: Node) -> None:
         """The mark that ends a section, a cell or the text must stay its last, and Word can't reject it."""
@@ -147,6 +162,12 @@ class Inserter:
         if section is not None:
             settings = settings_of(last)
             settings.insert(len(settings) - len(settings.findall("{*}pPrChange")), section)
+
+
+def _is_blank(node: Node) -> bool:
+    if node is None or tag_of(node) != "p" or text_of(node).strip():
+        return False
+    return next(node.iter("{*}drawing", "{*}pict", "{*}br", "{*}sectPr", "{*}numPr"), None) is None
 
 
 def _outside_controls(node: Node) -> Node:

@@ -4,14 +4,15 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from obsigen.content.documents.formats.package import tag_of
+from obsigen.content.documents.editing.runs import main_run, text_of
+from obsigen.content.documents.formats.package import attribute, tag_of
 from obsigen.content.documents.formats.parts import Node, Parts
 from obsigen.content.documents.jobs import Fault
 
 Purpose = Literal["cover", "title", "text"]
 TITLES = ("title", "ctrTitle")
 MARGINALS = ("dt", "ftr", "sldNum")
-_BODIES = ("body", "obj", "subTitle")
+BODIES = ("body", "obj", "subTitle")
 _STANDARD = {"cover": ("title",), "title": ("titleOnly",), "text": ("obj", "tx")}
 _BULLETS = ("buNone", "buAutoNum", "buChar", "buBlip")
 
@@ -41,8 +42,28 @@ class Layout:
         self._master = parts.parse(self.master_name)
         self.shapes = [shape for shape in self.root.iter("{*}sp") if role_of(shape)]
         self.title = next((shape for shape in self.shapes if role_of(shape) in TITLES), None)
-        bodies = (shape for shape in self.shapes if role_of(shape) in _BODIES)
+        bodies = (shape for shape in self.shapes if role_of(shape) in BODIES)
+        self._models: dict[Node, Node] = {}
         self.body = max(bodies, key=self._area, default=None)
+
+    def follow(self, title: Node, body: Node) -> None:
+        """Takes a slide's own title and text as the models for new ones."""
+        holder = None if body is None else placeholder_of(body)
+        alike = (
+            one
+            for one in self.shapes
+            if holder is not None and placeholder_of(one).get("idx") == holder.get("idx")
+        )
+        # A slide may have a text box in place of a placeholder, or a placeholder that its layout lacks.
+        self.title = self.title if self.title is not None and role_of(title) else title
+        self.body = self.body if body is None else next(alike, body)
+        self._models = {self.title: title} | ({} if body is None else {self.body: body})
+
+    def model(self, shape: Node) -> Node:
+        return self._models.get(shape)
+
+    def has_room(self, slide_area: int) -> bool:
+        return self.body is not None and self._area(self.body) > slide_area / 5
 
     def box(self, shape: Node) -> Box | None:
         for source in self._lineage(shape):
@@ -52,11 +73,25 @@ class Layout:
 
     def size(self, shape: Node, depth: int) -> float:
         """Of its text at that level, in points."""
-        looks = (level.find("{*}defRPr") for level in self._levels(shape, depth))
+        looks = [level.find("{*}defRPr") for level in self._levels(shape, depth)]
+        if (line := self.model_text(shape, depth)) is not None:
+            looks.insert(0, main_run(line).find("{*}rPr"))
         return next((int(look.get("sz")) / 100 for look in looks if look is not None and look.get("sz")), 18)
 
+    def model_line(self, shape: Node, depth: int) -> Node:
+        """The model's longest paragraph at that level."""
+        lines = self._models[shape].iter("{*}p") if shape in self._models else ()
+        alike = (line for line in lines if int(attribute(line.find("{*}pPr"), "lvl") or 0) == depth)
+        return max(filter(text_of, alike), key=lambda line: len(text_of(line)), default=None)
+
+    def model_text(self, shape: Node, depth: int) -> Node:
+        """A level that the model lacks has the letters of the one above."""
+        lines = (self.model_line(shape, level) for level in range(depth, -1, -1))
+        return next((line for line in lines if line is not None), None)
+
     def has_bullet(self, shape: Node, depth: int) -> bool:
-        signs = (tag_of(node) for level in self._levels(shape, depth) for node in level)
+        own = [] if (line := self.model_line(shape, depth)) is None else line.findall("{*}pPr")
+        signs = (tag_of(node) for level in (*own, *self._levels(shape, depth)) for node in level)
         return next((sign for sign in signs if sign in _BULLETS), "") in _BULLETS[2:]
 
     def suits(self, purpose: Purpose, slide_area: int) -> tuple[bool, ...]:
@@ -70,11 +105,10 @@ class Layout:
             role_of(shape) == "ctrTitle" for shape in self.shapes
         )
         is_upright = not any(placeholder_of(shape).get("orient") == "vert" for shape in self.shapes)
-        has_room = self.body is not None and self._area(self.body) > slide_area / 5
         fits = {
             "cover": is_cover and self.body is not None,
             "title": not is_cover and self.body is None,
-            "text": not is_cover and has_room and self.root.get("type") != "secHead",
+            "text": not is_cover and self.has_room(slide_area) and self.root.get("type") != "secHead",
         }
         return (
             self.title is not None,
@@ -88,12 +122,15 @@ class Layout:
         return box.width * box.height if (box := self.box(shape)) else 0
 
     def _lineage(self, shape: Node) -> list[Node]:
+        if not role_of(shape):
+            return [shape]
         roles = TITLES if role_of(shape) in TITLES else ("body",)
-        return [shape, *(other for other in self._master.iter("{*}sp") if role_of(other) in roles)]
+        models = [self._models[shape]] if shape in self._models else []
+        return [*models, shape, *(other for other in self._master.iter("{*}sp") if role_of(other) in roles)]
 
     def _levels(self, shape: Node, depth: int) -> list[Node]:
         level = f"{{*}}lvl{depth + 1}pPr"
-        style = "titleStyle" if role_of(shape) in TITLES else "bodyStyle"
+        style = "titleStyle" if role_of(shape) in TITLES else "bodyStyle" if role_of(shape) else "otherStyle"
         own = (
             found for source in self._lineage(shape) for found in source.iterfind(f"*/{{*}}lstStyle/{level}")
         )

@@ -18,10 +18,14 @@ from obsigen.content.documents.editing.layouts import (
     placeholder_of,
     role_of,
 )
+from obsigen.content.documents.editing.looks import put
 from obsigen.content.documents.editing.markup import NO_LEAD, PLAIN, Piece
 from obsigen.content.documents.editing.outline import Grid, Line, outline, text_in
-from obsigen.content.documents.editing.revisions import Reviser
-from obsigen.content.documents.formats.package import tag_of
+from obsigen.content.documents.editing.paragraphs import SLIDE_ORDER
+from obsigen.content.documents.editing.precedents import find_precedent
+from obsigen.content.documents.editing.revisions import Reviser, settings_of
+from obsigen.content.documents.editing.runs import main_run, text_of, visible_runs
+from obsigen.content.documents.formats.package import attribute, tag_of
 from obsigen.content.documents.formats.parts import Node, Parts, add_child, insert_in_order, kin
 from obsigen.content.documents.reading.slides import slide_parts
 
@@ -73,19 +77,14 @@ class SlideMaker:
         self._width, self._height = (
             (9_144_000, 6_858_000) if size is None else map(int, (size.get("cx"), size.get("cy")))
         )
+        self._precedent = find_precedent(parts, self._slides, beside, self._height)
         self.notes: list[str] = []
 
     def made(self, markdown: str, first: int) -> list[str]:
         """The new parts, for the caller to list in the deck. `first` is the first one's number."""
         names: list[str] = []
         for draft in _drafts(markdown):
-            layout = best_layout(
-                self._parts,
-                self._slides,
-                self._beside,
-                _purpose(draft, first + len(names)),
-                self._width * self._height,
-            )
+            layout = self._layout(_purpose(draft, first + len(names)))
             pages = list(self._paged(draft.blocks, layout))
             if len(pages) > 1:
                 self.notes.append(
@@ -97,6 +96,19 @@ class SlideMaker:
                     self._add_notes(name, draft.notes)
         return names
 
+    def _layout(self, purpose: Purpose) -> Layout:
+        """That of the deck's usual slides if it will do, whatever its kind says that it is for."""
+        area, usual = self._width * self._height, self._precedent
+        if usual and purpose != "cover":
+            (layout := Layout(self._parts, usual.layout)).follow(usual.title, usual.body)
+            is_for_text = usual.body is not None and layout.has_room(area)
+            if is_for_text or layout.body is None:
+                return layout
+        layout = best_layout(self._parts, self._slides, self._beside, purpose, area)
+        if usual and layout.name == usual.layout:
+            layout.follow(usual.title, None)
+        return layout
+
     def _xml(self, text: str) -> bytes:
         if "purl.oclc.org" in self._parts.related_namespace:
             for area in ("presentationml", "drawingml", "officeDocument"):
@@ -106,7 +118,7 @@ class SlideMaker:
     def _page(self, like: str, root: str, kind: str) -> tuple[str, Node]:
         name = self._parts.free_name(like)
         self._parts.write(name, self._xml(_PAGE.format(root, _NAMESPACES)), _TYPE.format(kind))
-        return name, self._parts.parse(name)[0][0]
+        return name, self._parts.parse(name).find("{*}cSld/{*}spTree")
 
     def _title_box(self, layout: Layout) -> Box:
         own = None if layout.title is None else layout.box(layout.title)
@@ -155,11 +167,12 @@ class SlideMaker:
     def _slide(self, layout: Layout, title: list[Piece], blocks: list[Line | Grid], number: int) -> str:
         name, tree = self._page("ppt/slides/slide1.xml", "sld", "slide")
         self._parts.link(name, "slideLayout", layout.name)
+        if self._precedent and self._precedent.layout == layout.name:
+            self._precedent.decorate(name)
         if title:
-            shape = self._shape(
-                tree, layout.title, None if layout.title is not None else self._title_box(layout)
-            )
-            paragraph = self._write(name, shape[-1], title)
+            box = None if layout.title is not None else self._title_box(layout)
+            shape = self._shape(tree, layout.title, box, layout.model(layout.title))
+            paragraph = self._write(name, shape[-1], title, *[layout.model_line(layout.title, 0)] * 2)
             for run in paragraph.iterfind("{*}r") if layout.title is None else ():
                 _look_of(run).set("sz", "3200")
         groups = [
@@ -173,7 +186,8 @@ class SlideMaker:
                 self._table(name, tree, group[0], box)
             else:
                 place = box._replace(height=height + 8 * _POINT) if len(groups) > 1 else box
-                shape = self._shape(tree, holder, None if holder is not None and len(groups) == 1 else place)
+                is_whole = holder is not None and len(groups) == 1
+                shape = self._shape(tree, holder, None if is_whole else place, layout.model(holder))
                 self._fill(
                     name, shape[-1], [line for line in group if isinstance(line, Line)], layout, holder, place
                 )
@@ -182,26 +196,39 @@ class SlideMaker:
         self._copy_marginals(tree, layout, number)
         return name
 
-    def _shape(self, tree: Node, holder: Node, box: Box | None) -> Node:
-        """In the placeholder, or else a text box."""
+    def _shape(self, tree: Node, holder: Node, box: Box | None, model: Node = None) -> Node:
+        """In the placeholder, or else a text box. `model` is another slide's shape in that placeholder."""
         tree.append(shape := etree.fromstring(self._xml(_SHAPE)))
+        for path in ("{*}spPr", "{*}txBody/{*}bodyPr", "{*}txBody/{*}lstStyle") if model is not None else ():
+            if (own := model.find(path)) is not None and own.find(".//{*}blip") is None:
+                (old := shape.find(path)).getparent().replace(old, copy.deepcopy(own))
+        etree.strip_elements(shape, "{*}normAutofit", "{*}spAutoFit", "{*}noAutofit", "{*}extLst")
         (about, kind, role), frame, body = shape
         name = "Text" if holder is None else holder[0][0].get("name", "")
-        about.attrib.update({"id": str(len(tree)), "name": name})
+        about.attrib.update({"id": _next_id(tree), "name": name})
         if box:
-            _place(etree.SubElement(frame, kin(body[0], "xfrm")), box, body[0])
-        if holder is None:
+            etree.strip_elements(frame, "{*}xfrm")
+            frame.insert(0, place := etree.Element(kin(body[0], "xfrm")))
+            _place(place, box, body[0])
+        if holder is None or not role_of(holder):
             kind.set("txBox", "1")
             body[0].set("wrap", "square")
-            etree.SubElement(frame, kin(body[0], "prstGeom"), prst="rect")
+            if frame.find("{*}prstGeom") is None and frame.find("{*}custGeom") is None:
+                frame.insert(1, etree.Element(kin(body[0], "prstGeom"), prst="rect"))
         else:
             stated = {key: value for key, value in placeholder_of(holder).items() if key != "hasCustomPrompt"}
             add_child(role, "ph", **stated)
         return shape
 
-    def _write(self, part: str, body: Node, pieces: list[Piece]) -> Node:
+    def _write(
+        self, part: str, body: Node, pieces: list[Piece], model: Node = None, text: Node = None
+    ) -> Node:
+        """It is laid out as the paragraph `model`, with the letters of the paragraph `text`."""
         paragraph = etree.SubElement(body, kin(body[0], "p"))
-        self._reviser.write(part, paragraph, pieces, paragraph)
+        self._reviser.write(part, paragraph, pieces, paragraph if text is None else _plain_run(text))
+        if model is not None and (settings := model.find("{*}pPr")) is not None:
+            paragraph.insert(0, copy.deepcopy(settings))
+            etree.strip_elements(paragraph, "{*}buBlip")  # its picture is the other slide's
         return paragraph
 
     def _fill(self, part: str, body: Node, lines: list[Line], layout: Layout, holder: Node, box: Box) -> None:
@@ -209,8 +236,8 @@ class SlideMaker:
         for lead, pieces, _ in lines:
             more = {"bold"} if lead.heading else set()  # a slide has one title, so a heading is a bold line
             looks = [(text, look._replace(styles=look.styles | more)) for text, look in pieces]
-            paragraph = self._write(part, body, looks)
-            paragraph.insert(0, settings := etree.Element(kin(paragraph, "pPr")))
+            models = layout.model_line(holder, lead.depth), layout.model_text(holder, lead.depth)
+            settings = settings_of(self._write(part, body, looks, *models))
             if lead.depth:
                 settings.set("lvl", str(lead.depth))
             is_number = lead.label not in ("", "-")
@@ -219,15 +246,16 @@ class SlideMaker:
             if is_number or (lead.label == "-") != has_bullet:
                 hanging = (_INDENT * 3 // 2 if is_number else _INDENT) if lead.label else 0
                 settings.attrib.update({"marL": str(_INDENT * lead.depth + hanging), "indent": str(-hanging)})
+                etree.strip_elements(settings, *(f"{{*}}{name}" for name in SLIDE_ORDER[-5:]))
                 if is_number:  # a list counts on only while its paragraphs name the same start
-                    add_child(settings, "buFont", typeface="+mj-lt")
-                    start = starts.setdefault(lead.depth, max(lead.number, 1))
-                    add_child(settings, "buAutoNum", type="arabicPeriod", startAt=str(start))
+                    put(settings, SLIDE_ORDER, "buFont", {"typeface": "+mj-lt"})
+                    start = str(starts.setdefault(lead.depth, max(lead.number, 1)))
+                    put(settings, SLIDE_ORDER, "buAutoNum", {"type": "arabicPeriod", "startAt": start})
                 elif lead.label:
-                    add_child(settings, "buFont", typeface="Arial")
-                    add_child(settings, "buChar", char="•")
+                    put(settings, SLIDE_ORDER, "buFont", {"typeface": "Arial"})
+                    put(settings, SLIDE_ORDER, "buChar", {"char": "•"})
                 else:
-                    add_child(settings, "buNone")
+                    put(settings, SLIDE_ORDER, "buNone")
         fitting = (
             one for one in _SCALES if sum(self._height_of(line, layout, one) for line in lines) <= box.height
         )
@@ -236,7 +264,7 @@ class SlideMaker:
 
     def _table(self, part: str, tree: Node, grid: Grid, box: Box) -> None:
         tree.append(frame := etree.fromstring(self._xml(_TABLE)))
-        frame[0][0].attrib.update({"id": str(len(tree)), "name": "Table"})
+        frame[0][0].attrib.update({"id": _next_id(tree), "name": "Table"})
         table, shares = frame.find(".//{*}tbl"), grid.shares()
         styles = (
             node.text for slide in self._slides for node in self._parts.parse(slide).iter("{*}tableStyleId")
@@ -337,6 +365,24 @@ def _purpose(draft: _Draft, number: int) -> Purpose:
     if number == 1 and draft.level == 1 and is_brief:
         return "cover"
     return "text" if draft.blocks else "title"
+
+
+def _plain_run(model: Node) -> Node:
+    """Its main run without a link, and without an emphasis that only a part of the shape's text has."""
+    run, others = copy.deepcopy(main_run(model)), list(visible_runs(model.getparent()))
+    etree.strip_elements(run, "{*}hlinkClick", "{*}highlight", "{*}blipFill")
+    for look, name in itertools.product(run.iterfind("{*}rPr"), ("b", "i", "u", "baseline", "err")):
+        if any(
+            attribute(other.find("{*}rPr"), name) != look.get(name)
+            for other in others
+            if text_of(other).strip()
+        ):
+            look.attrib.pop(name, None)
+    return run
+
+
+def _next_id(tree: Node) -> str:
+    return str(max(int(about.get("id", "0")) for about in tree.iter("{*}cNvPr")) + 1)
 
 
 def _text_height(text: str, width: float, size: float) -> int:

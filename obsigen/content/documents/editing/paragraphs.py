@@ -7,21 +7,23 @@ from collections.abc import Callable, Iterator
 
 from lxml import etree
 
+from obsigen.content.documents.editing.imitating import is_bold_line, look_of, take_after
 from obsigen.content.documents.editing.looks import dress, put
 from obsigen.content.documents.editing.markup import NO_LEAD, Lead, Look
 from obsigen.content.documents.editing.revisions import Reviser, layout, set_layout, settings_of
-from obsigen.content.documents.editing.runs import is_word, main_run, text_of, visible_runs
+from obsigen.content.documents.editing.runs import is_word, text_of, visible_runs
 from obsigen.content.documents.formats.package import TRUE, attribute, tag_of, value_at
 from obsigen.content.documents.formats.parts import Node, Parts, add_child, detach, kin
 
 _ORDER = ("pStyle", "keepNext", "keepLines", "pageBreakBefore", "framePr", "widowControl", "numPr")
-_SLIDE_ORDER = (
+SLIDE_ORDER = (
     *("lnSpc", "spcBef", "spcAft", "buClrTx", "buClr", "buSzTx", "buSzPct", "buSzPts", "buFontTx", "buFont"),
     *("buNone", "buAutoNum", "buChar", "buBlip"),
 )
-_BULLETS = _SLIDE_ORDER[-4:]
+_BULLETS = SLIDE_ORDER[-4:]
 _HEADING_SIZES = (32, 28, 26, 24, 22, 22)  # in half points
 _SLIDE_INDENT = 342_900
+_LONGEST_HEADING = 120
 
 
 class Styler:
@@ -30,15 +32,15 @@ class Styler:
         self.leads = leads
         """Of the paragraphs that have one. Those that are restyled here get the one that was asked for."""
 
-    def restyle(self, paragraph: Node, lead: Lead, *, is_new: bool, like: Node = None) -> None:
-        """In Word, `like` is the paragraph to take after, if the caller knows one."""
+    def restyle(self, paragraph: Node, lead: Lead, *, is_new: bool, like: Node = None) -> Node:
+        """In Word, `like` is the paragraph to take after, if the caller knows one. Gives the one taken."""
         if is_word(paragraph):
-            self._in_word(
-                paragraph, lead, self._model(paragraph, lead) if like is None else like, is_new=is_new
-            )
+            like = self._model(paragraph, lead) if like is None else like
+            self._in_word(paragraph, lead, like, is_new=is_new)
         else:
             self._on_slide(paragraph, settings_of(paragraph), lead)
         self.leads[paragraph] = lead
+        return like
 
     def _in_word(self, paragraph: Node, lead: Lead, like: Node, *, is_new: bool) -> None:
         before, settings = layout(paragraph), settings_of(paragraph)
@@ -56,12 +58,15 @@ class Styler:
             numbering = put(settings, _ORDER, "numPr")
             for name, value in (("ilvl", str(lead.depth)), ("numId", key)):
                 add_setting(numbering, name, val=value)
+        if lead == NO_LEAD and self.leads.get(model, NO_LEAD).label:  # it goes on from a numbered clause
+            if (own := settings.find("{*}numPr")) is not None:
+                detach(own)
+            else:
+                add_setting(put(settings, _ORDER, "numPr"), "numId", val="0")
         self._reviser.note_old_layout(settings, before)
         if is_new:
-            look_like = etree.Element(kin(paragraph, "r")) if model is None else main_run(model)
-            for run in visible_runs(paragraph):
-                if (look := self._reviser.looks.get(run)) and not look.link:
-                    dress(run, look_like, look)
+            is_heading = bool(lead.heading) and model is not None and not is_clause(model)
+            take_after(paragraph, model, self._reviser.looks, is_heading=is_heading)
 
     def _model(self, paragraph: Node, lead: Lead) -> Node:
         """A paragraph that is already what `lead` asks for. For a number, one of the list to go on with."""
@@ -73,7 +78,11 @@ class Styler:
                 return other.heading == lead.heading and (not lead.label or other.shape == lead.shape)
             return not other.heading and other.shape == lead.shape and other.depth == lead.depth
 
-        if lead.heading or lead.shape not in (r"[0-9]+\.", r"[0-9]+\)"):
+        if lead.heading and (found := self._nearest(paragraph, is_alike)) is None:
+            return self._heading_by_hand(paragraph)
+        if lead.heading:
+            return found
+        if lead.shape not in (r"[0-9]+\.", r"[0-9]+\)"):
             return self._nearest(paragraph, is_alike)
         for neighbours in (paragraph.itersiblings("{*}p", preceding=True), paragraph.itersiblings("{*}p")):
             for other in itertools.takewhile(lambda other: self.leads.get(other, NO_LEAD).label, neighbours):
@@ -82,6 +91,13 @@ class Styler:
                 if self.leads[other].depth < lead.depth:  # under another item, the count starts anew
                     break
         return self._nearest(paragraph, lambda other: is_alike(other) and other.number == lead.number - 1)
+
+    def _heading_by_hand(self, paragraph: Node) -> Node:
+        """Many people make a heading by setting a short line in bold. The commonest such look counts."""
+        found = [one for one in _around(paragraph) if self.leads.get(one, NO_LEAD) == NO_LEAD]
+        looks = {one: look_of(one) for one in found if is_bold_line(one) and not _is_set_apart(one)}
+        usual, count = next(iter(Counter(looks.values()).most_common()), (None, 0))
+        return next(one for one, look in looks.items() if look == usual) if count > 1 else None
 
     def _nearest(self, paragraph: Node, fits: Callable[[Lead], bool]) -> Node:
         return next((other for other in _around(paragraph) if fits(self.leads.get(other, NO_LEAD))), None)
@@ -182,9 +198,9 @@ class Styler:
         hanging = _SLIDE_INDENT if lead.label else 0
         settings.attrib.update({"marL": str(_SLIDE_INDENT * lead.depth + hanging), "indent": str(-hanging)})
         if lead.heading or not lead.label:
-            put(settings, _SLIDE_ORDER, "buNone")
+            put(settings, SLIDE_ORDER, "buNone")
         elif lead.label == "-":
-            put(settings, _SLIDE_ORDER, "buChar", {"char": "•"})
+            put(settings, SLIDE_ORDER, "buChar", {"char": "•"})
         else:  # a list counts on only while its paragraphs name the same start
             above = paragraph.itersiblings("{*}p", preceding=True)
             previous = next(
@@ -193,7 +209,7 @@ class Styler:
             counted = None if previous is None else previous.find("{*}pPr/{*}buAutoNum")
             start = {"type": "arabicPeriod", "startAt": str(lead.number or 1)}
             goes_on = counted is not None and self.leads.get(previous, NO_LEAD).depth == lead.depth
-            put(settings, _SLIDE_ORDER, "buAutoNum", dict(counted.attrib) if goes_on else start)  # type: ignore[union-attr]
+            put(settings, SLIDE_ORDER, "buAutoNum", dict(counted.attrib) if goes_on else start)  # type: ignore[union-attr]
         for run in visible_runs(paragraph) if lead.heading else ():
             dress(run, copy.deepcopy(run), Look(frozenset({"bold"})))
 
@@ -220,6 +236,11 @@ def is_running_text(paragraph: Node) -> bool:
     """Whether what follows should look like it, unlike a title or a line that only looks like a heading."""
     is_boxed = tag_of(paragraph.getparent()) != "body"
     return not _is_set_apart(paragraph) and (is_boxed or text_of(paragraph).rstrip().endswith((*".,;!?",)))
+
+
+def is_clause(paragraph: Node) -> bool:
+    """Contracts often have their whole text in a heading's style, for the sake of its numbers."""
+    return len(text_of(paragraph)) > _LONGEST_HEADING
 
 
 def _is_set_apart(paragraph: Node) -> bool:

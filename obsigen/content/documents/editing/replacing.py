@@ -132,7 +132,16 @@ class Replacer:
                     raise Fault(f"was not changed: a row would get another number of cells. {_SAME_ROWS}")
                 for cell, text in reversed(list(zip(cells, texts, strict=True))):
                     if cell.typed != text:
-                        self._words(self._trimmed(cell.span), cell.typed, text)
+                        self._cell(cell, text)
+
+    def _cell(self, cell: _Line, text: str) -> None:
+        span = self._trimmed(cell.span)
+        position, first = next(self.story.atoms(span.start, span.start + 1))
+        if first.role is Role.LEAD and first.text.strip() == cell.typed:  # it has only its automatic number
+            end = position + len(first.text)
+            self._words(range(end, end), "", text.removeprefix(cell.typed).lstrip())
+        else:
+            self._words(span, cell.typed, text)
 
     def _row_at(self, line: _Line) -> Node:
         node = self.story.at(self.story.text.index(BORDER, line.span.start)).node
@@ -174,9 +183,9 @@ class Replacer:
             before = _tokens([[(line, PLAIN)] for line in actual.split("\n")])
         after, places = _tokens(lines), [*positions, span.stop]
         ends = [self.story.paragraph_at(span.stop)]
-        kept = [not self.story.starts_paragraph(places[0]), *[False] * (len(lines) - 1)]
+        starts_paragraph = self.story.starts_paragraph(places[0])
+        kept = [not starts_paragraph, *[False] * (len(lines) - 1)]
         kept[-1] |= span.stop < len(self.story.text) and self.story.at(span.stop).role is not Role.END
-        starts_paragraph = not kept[0]
         steps = difflib.SequenceMatcher(None, before, after, autojunk=len(before) > 2000).get_opcodes()
         for action, old_start, old_end, new_start, new_end in reversed(steps):
             first, last = offsets[old_start], offsets[old_end]
@@ -186,7 +195,10 @@ class Replacer:
                 _note_kept(kept, after, new_start, new_end)
             else:
                 changed = range(places[first], places[last - 1] + 1 if last > first else places[first])
-                ends[:0] = self._change(changed, before[old_start:old_end], after[new_start:new_end])
+                leads_in = action == "insert" and not old_start and bool(before)
+                ends[:0] = self._change(
+                    changed, before[old_start:old_end], after[new_start:new_end], leads_in
+                )
         if any(lead != NO_LEAD for lead in leads) or any(shown) or len(lines) > len(typed_old):
             if len(lines) <= len(typed_old) or not any(kept):
                 kept[: len(typed_old)] = [True] * len(kept[: len(typed_old)])
@@ -250,7 +262,8 @@ class Replacer:
         is_number = not lead.heading and lead.label != "-"
         return lines > 1 or lead.shape in own - {""} or not (is_in_cell or is_number)
 
-    def _change(self, span: range, old: list[_Token], new: list[_Token]) -> list[Node]:
+    def _change(self, span: range, old: list[_Token], new: list[_Token], leads_in: bool) -> list[Node]:
+        """New text that `leads_in` to the old looks like that, and not like what stands before both."""
         for position, atom in self.story.atoms(span.start, span.stop) if span else ():
             is_whole = span.start <= position and position + len(atom.text) <= span.stop
             if atom.role is Role.GRID or atom.text == BORDER:
@@ -263,7 +276,9 @@ class Replacer:
                 raise Fault(f"was not changed: {text} can't be moved or changed. Edit the text on each side.")
             lines.append([]) if text == "\n" else lines[-1].extend(token)
         without = frozenset(style for token in old for _, look in token for style in look.styles)
-        return self.reviser.replace(self.part, self.story, span, list(map(_joined, lines)), without)
+        following = self.story.at(span.start).node if leads_in else None
+        like = following.getparent() if following is not None and tag_of(following) == "t" else None
+        return self.reviser.replace(self.part, self.story, span, list(map(_joined, lines)), without, like)
 
     def _structure(
         self, leads: list[Lead], ends: list[Node], kept: list[bool], *, starts_paragraph: bool, had: list[str]

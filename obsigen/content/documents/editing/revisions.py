@@ -40,9 +40,15 @@ class Reviser:
         self._now = dt.datetime.now(dt.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
     def replace(
-        self, part: str, story: Story, span: range, lines: list[list[Piece]], without: frozenset[str]
+        self,
+        part: str,
+        story: Story,
+        span: range,
+        lines: list[list[Piece]],
+        without: frozenset[str],
+        like: Node = None,
     ) -> list[Node]:
-        """New text looks like the first of the old, less `without`. Gives the paragraphs that it ends."""
+        """New text looks as `like` or the old does, less `without`. Gives the paragraphs that it ends."""
         old = story.take(span.start, span.stop) if span else []
         ended = []
         if text := "\n".join("".join(piece for piece, _ in line) for line in lines):
@@ -50,7 +56,7 @@ class Reviser:
                 cursor = _cursor_after(old)
             else:
                 model, cursor = _cursor_beside(*story.beside(span.start), text)
-            ended = self._insert(part, lines, model, cursor, without)
+            ended = self._insert(part, lines, model if like is None else like, cursor, without)
         for node in old:
             if tag_of(node) != "p":
                 self.delete(node)

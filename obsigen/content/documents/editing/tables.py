@@ -47,9 +47,12 @@ def add_row_after(reviser: Reviser, part: str, anchor: Node, texts: Sequence[str
         raise Fault(
             f'was not changed: `row` has {len(texts)} cells, and needs {count}. Give "" for an empty one.'
         )
-    pieces = [cell_pieces(markup.protected(text)) for text in cells]
-    row = reviser.add_row(part, model, pieces)
-    etree.strip_elements(row, "{*}vMerge")
+    is_listed = [
+        next(cell.iter("{*}p")).find("{*}pPr/{*}numPr") is not None for cell in outermost(model, "tc")
+    ]
+    bare = (markup.split_lead(text)[1] if has else text for text, has in zip(cells, is_listed, strict=True))
+    row = reviser.add_row(part, model, [cell_pieces(markup.protected(text)) for text in bare])
+    etree.strip_elements(row, "{*}vMerge", "{*}highlight")
     etree.strip_attributes(row, "rowSpan", "vMerge")
     while tag_of(holder := anchor.getparent()) == "sdtContent" and anchor.getnext() is None:
         anchor = holder.getparent()

@@ -6,19 +6,19 @@ from collections.abc import Callable
 from functools import cache
 
 from obsigen.content.documents.editing import markup
-from obsigen.content.documents.editing.finding import Found, anchors, pattern_of, search, search_marked
+from obsigen.content.documents.editing.finding import Found, Match, anchors, pattern_of, search, search_marked
 from obsigen.content.documents.editing.inserting import Inserter, add_comment
 from obsigen.content.documents.editing.markup import BORDER
-from obsigen.content.documents.editing.paragraphs import Styler
+from obsigen.content.documents.editing.paragraphs import Styler, is_in_title
 from obsigen.content.documents.editing.places import TextPlace, rename_in_chart_data, shown_marks, text_places
 from obsigen.content.documents.editing.replacing import Replacer
 from obsigen.content.documents.editing.revisions import Reviser
-from obsigen.content.documents.editing.runs import Shown, Story, is_word
+from obsigen.content.documents.editing.runs import Role, Shown, Story, is_word
 from obsigen.content.documents.editing.sources import Sources
 from obsigen.content.documents.editing.tables import add_row_after
 from obsigen.content.documents.formats.package import TRUE, attribute, is_on, tag_of
 from obsigen.content.documents.formats.parts import Node, Parts
-from obsigen.content.documents.jobs import Comment, Fault, Insertion, NewRow, TextEdit
+from obsigen.content.documents.jobs import Comment, Fault, Insertion, NewRow, TextEdit, listed
 from obsigen.content.documents.reading.drawings import chart_figures
 from obsigen.content.documents.reading.layout import Notices
 from obsigen.content.documents.reading.slides import slide_lines
@@ -37,6 +37,7 @@ _FIGURES_IN_WORD = "edit_file changes no figure or date of a chart in Word: use 
 _FIGURES_ON_SLIDES = 'To change a chart, give {"slide": 2, "chart_rows": [["", "Q1"], ["Sales", 120]]}.'
 _ABOUT_LINKS = "To change a link's address, replace its text with [text](address). "
 _MOST_SPELLINGS = 5
+_CITATION = re.compile(r"(?:\b(?:[A-ZÄÖÜ]\w{3,}\.?|sections?|clauses?)|§)[ \xa0](\d+(?:\.\d+)*)\b")
 _ASIDE = re.compile(r"\n(?:Notes|Comment): ")
 
 
@@ -109,13 +110,40 @@ class Text:
                 add_row_after(self._reviser, part, node, list(map(_with_plain_line_ends, edit.cells)))
             else:
                 self._refuse_additions("", markdown := _with_plain_line_ends(edit.markdown))
-                inserter = Inserter(self._reviser, Styler(self._reviser, _leads(shown)), part)
-                inserter.insert(node, markdown, is_row=BORDER in found.old)
-                self.notes += inserter.notes
+                self._insert(match, node, markdown, _leads(shown), is_row=BORDER in found.old)
             self._edited.add(part)
         if tokens:
             check_none_bared(tokens, self._tokens_as_read())
         return 1
+
+    def _insert(
+        self, match: Match, paragraph: Node, markdown: str, leads: dict[Node, markup.Lead], *, is_row: bool
+    ) -> None:
+        styler = Styler(self._reviser, dict(leads))
+        if self._is_deck:
+            if is_in_title(paragraph) or _ASIDE.search(f"\n{markdown}"):
+                raise Fault("was not changed: on a slide, `after` is a line of the text that is to go on.")
+            story, lines = match.story, re.sub(r"\n+", "\n", markup.protected(markdown).strip("\n"))
+            end = next(
+                at for at, atom in story.atoms(0, len(story.text)) if atom[::2] == (paragraph, Role.END)
+            )
+            replacer = Replacer(self._reviser, lambda: styler, match.place.part, story, is_marked=False)
+            replacer.replace(range(end, end), "", f"\n{lines}")
+            return
+        (inserter := Inserter(self._reviser, styler, match.place.part)).insert(
+            paragraph, markdown, is_row=is_row
+        )
+        self.notes += inserter.notes
+        now = _leads(self._shown())
+        moved = {
+            old.label.strip("."): now[node].label for node, old in leads.items() if now.get(node, old) != old
+        }
+        text = "".join(Story(place.holder).text for place in self._places)
+        if cited := [found[0] for found in _CITATION.finditer(text) if found[1] in moved]:
+            self.notes.append(
+                f"Later numbers have moved on, and the text still cites the old ones: {listed(cited)}. "
+                "Correct these, or tell the user."
+            )
 
     def _tokens_as_read(self) -> set[str]:
         """A comment's mark or a new row can part a password from the word that shows it to be one."""

@@ -30,7 +30,7 @@ from obsigen.content.documents.formats.sheets import (
     places,
 )
 from obsigen.content.documents.formats.xlsx import StoredCell, Value, Workbook
-from obsigen.content.documents.jobs import CellEdit
+from obsigen.content.documents.jobs import CellEdit, listed
 
 _NOTES = 20
 _RESULTS_SHOWN = 50
@@ -193,16 +193,21 @@ def _stale_pivots(
     for place in Dependents(names, change.formulas).of(changed):
         changed.update(places(place[0], change.formulas[place].area))
     parts: dict[str, bytes | None] = {}
+    stale, unknown = [], []
     for sheet, pivot in every:
         if is_made_from(names, sheet, pivot, changed, moved):
-            parts[pivot.cache] = marked_stale(book.package.read(pivot.cache))
-            change.notes.insert(
-                0, f"The pivot table in {sheet}!{pivot.area} is stale until Excel refreshes it on opening."
-            )
+            parts[pivot.cache] = parts.get(pivot.cache) or marked_stale(book.package.read(pivot.cache))
+            stale.append(f"{sheet}!{pivot.area}")
         elif not pivot.sources:
-            change.notes.append(
-                f"The pivot table in {sheet}!{pivot.area} keeps its figures until the user refreshes it."
-            )
+            unknown.append(f"{sheet}!{pivot.area}")
+    if stale:
+        change.notes.insert(
+            0, f"The pivot table in {listed(stale)} is stale until Excel refreshes it on opening."
+        )
+    if unknown:
+        change.notes.append(
+            f"The pivot table in {listed(unknown)} keeps its figures until the user refreshes it."
+        )
     return parts
 
 
@@ -216,7 +221,9 @@ def _diff_lines(book: Workbook, change: _Change, changes: Mapping[Place, CellCha
         if place in changes:
             after = after._replace(value=changes[place].value)
         if place in change.new or after != before or not before.formula:
-            yield from cell_lines(name, book.cell(before), name, book.cell(after))
+            is_filled_in = before.formula and before.value is None  # by a step, a moment ago
+            old = StoredCell(*place[1:]) if is_filled_in else before
+            yield from cell_lines(name, book.cell(old), name, book.cell(after))
     if len(written) > _CELLS_SHOWN:
         yield f"  and {len(written) - _CELLS_SHOWN:,} more cells"
     if len(results) > _RESULTS_SHOWN:

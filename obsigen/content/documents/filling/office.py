@@ -20,6 +20,7 @@ from obsigen.core.access.disclosure import check_none_bared
 from obsigen.core.base.redaction import find_tokens
 
 _MERGE_FIELD = re.compile(r'(?i)\s*MERGEFIELD\s+(?:"([^"]+)"|([^\s\\]+))')
+_TAG = re.compile(r"\{%[^{}\n]{1,80}%\}|\{\{[#/][^{}\n]{1,80}\}\}")
 _SWITCH = re.compile(r'\\([bf*])\s*(?:"([^"]*)"|(\S+))')
 _CASES = {"upper": str.upper, "lower": str.lower, "caps": str.title, "firstcap": str.capitalize}
 _ONLY_BY_WORD = ("NEXT", "NEXTIF", "SKIPIF", "ADDRESSBLOCK", "GREETINGLINE", "MERGEREC", "MERGESEQ")
@@ -31,6 +32,11 @@ class OfficeTemplate:
         self._data, self._is_deck = data, is_deck
         places = text_places(parts := Parts(data), is_deck=is_deck)
         roots, text = _roots(parts, places), _text(places)
+        if tag := _TAG.search(text):
+            raise Fault(
+                f"was not filled: it has loops or conditions, such as {tag[0]}, and only {{{{name}}}} marks "
+                "are filled. Use copy_path, and then edit_file to replace the text and add the rows."
+            )
         self.required = names_in(text) | names_in(
             "\n".join(unquote(link.get("Target")) for link in _links(parts, roots))
         )

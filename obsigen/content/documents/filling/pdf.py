@@ -6,11 +6,13 @@ from collections import Counter
 from contextlib import closing
 from typing import Any
 
-from pypdfium2 import PdfDocument, PdfPage, raw
+from pypdfium2 import PdfDocument, raw
 
-from obsigen.content.documents.formats.pdf import FormField, annotation, form_fields, open_pdf
+from obsigen.content.documents.formats.pdf import FormField, annotation, box_of, form_fields, open_pdf
 from obsigen.content.documents.jobs import Fault, Record, listed
 from obsigen.content.documents.placeholders import is_ticked, key_of
+
+_MASK_SIGNS = "9AOX"
 
 
 class Form:
@@ -62,7 +64,7 @@ def _stored(field: FormField, value: str) -> str:
             raise Fault(f"was not filled: {field.name} is a check box. Give true or false.")
         return str(ticked).lower()
     if field.kind == "text" or not value:
-        return value
+        return value and _fitted(field, value)
     typed = value.split(";") if field.flags & raw.FPDF_FORMFLAG_CHOICE_MULTI_SELECT else [value]
     known = {key_of(choice): choice for choice in field.choices}
     if all(key_of(one) in known for one in typed):
@@ -70,6 +72,18 @@ def _stored(field: FormField, value: str) -> str:
     if field.flags & raw.FPDF_FORMFLAG_CHOICE_EDIT:
         return value
     raise Fault(f"was not filled: {field.name} takes one of: {listed(field.choices)}.")
+
+
+def _fitted(field: FormField, value: str) -> str:
+    """A viewer puts in a mask's separators as one types, and the page has its boxes laid out for them."""
+    if field.mask:
+        letters = [letter for letter in value if letter.isalnum()]
+        if len(letters) != sum(sign in _MASK_SIGNS for sign in field.mask):
+            raise Fault(f"was not filled: {field.name} takes the form {field.mask}, where 9 is a digit.")
+        return "".join(letters.pop(0) if sign in _MASK_SIGNS else sign for sign in field.mask)
+    if 0 < field.length < len(value):
+        raise Fault(f"was not filled: {field.name} takes at most {field.length} characters.")
+    return value
 
 
 def _enter(document: PdfDocument, field: FormField, value: str) -> None:
@@ -104,7 +118,7 @@ def _check(data: bytes, wanted: dict[str, str]) -> None:
     typed = [field for name in wanted if (field := fields[name]).kind == "text"]
     typed = [field for field in typed if not field.flags & raw.FPDF_FORMFLAG_TEXT_PASSWORD]
     with closing(PdfDocument(data)) as document:
-        boxes = {field.name: _box(document[field.widgets[0][0]], field.widgets[0][1]) for field in typed}
+        boxes = {field.name: box_of(document[field.widgets[0][0]], field.widgets[0][1]) for field in typed}
         for number in {field.widgets[0][0] for field in typed}:
             raw.FPDFPage_Flatten(document[number], raw.FLAT_NORMALDISPLAY)
         for field in typed:
@@ -114,10 +128,3 @@ def _check(data: bytes, wanted: dict[str, str]) -> None:
                     f"was not filled: {field.name} would not show all of its value. It is too long for the "
                     "box, or no font has its letters. Shorten it."
                 )
-
-
-def _box(page: PdfPage, index: int) -> tuple[float, float, float, float]:
-    with annotation(page, index) as widget:
-        raw.FPDFAnnot_GetRect(widget, box := raw.FS_RECTF())
-    (left, right), (bottom, top) = sorted((box.left, box.right)), sorted((box.bottom, box.top))
-    return left, bottom, right, top

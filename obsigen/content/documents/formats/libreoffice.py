@@ -3,9 +3,11 @@
 import glob
 import io
 import os
+import re
 import shutil
 import subprocess
 import tempfile
+import zipfile
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +15,7 @@ from pathlib import Path
 from obsigen.content.documents.formats.kinds import WORKBOOKS, Kind, kind_of
 from obsigen.content.documents.formats.package import has_stream
 from obsigen.content.documents.jobs import Fault
+from obsigen.core.system.programs import trusted_program
 
 # Each small sheet on one page, or a chart would be cut at the paper's edge.
 _WHOLE_SHEETS = 'pdf:calc_pdf_Export:{"SinglePageSheets":{"type":"boolean","value":"true"}}'
@@ -24,6 +27,8 @@ _NOT_OPENED = (
 )
 _SHORT_SHEETS_BYTES = 40_000
 _SECONDS = 25  # for computing, which leaves the worker time to answer without it
+_SHOWN = re.compile(r"word/(?:document|header|footer|footnotes)|ppt/slides/|xl/(?:sharedStrings|worksheets/)")
+_TEXT = re.compile(rb"<(?:\w+:)?t(?: [^>]*)?>([^<]+)")
 
 
 def as_pdf(name: str, data: bytes, *, as_handed_out: bool = False) -> bytes:
@@ -62,9 +67,44 @@ def handed_out(files: Sequence[bytes], ending: str) -> list[bytes]:
             "can be made a PDF only where LibreOffice is installed. Keep its own ending, or ask the user to "
             "save it as a PDF."
         )
+    if lacking := _without_font({letter for file in files for letter in _rare_letters(file)}):
+        raise Fault(
+            f"can't be made a PDF here: no font on this computer has {lacking[:20]}. Keep its own ending."
+        )
     if len(printed := _run(program, files, ending, "pdf", None)) != len(files):
         raise Fault(_NOT_OPENED)
     return printed
+
+
+def _rare_letters(file: bytes) -> set[str]:
+    """Those of an office file's text that the usual fonts may lack."""
+    if not file.startswith(b"PK"):
+        return set()
+    with zipfile.ZipFile(io.BytesIO(file)) as parts:
+        texts = (
+            text
+            for name in parts.namelist()
+            if _SHOWN.match(name)
+            for text in _TEXT.findall(parts.read(name))
+        )
+        return {
+            letter
+            for letter in b"".join(texts).decode(errors="ignore")
+            if letter > "\u024f" and letter.isalpha()
+        }
+
+
+def _without_font(letters: set[str]) -> str:
+    """LibreOffice would print an empty box for each."""
+    if not (letters and (program := trusted_program("fc-list"))):
+        return ""
+    listing = subprocess.run(
+        [program, "--format", "%{charset} "], capture_output=True, text=True, check=False
+    )
+    spans = [[int(end, 16) for end in span.split("-")] for span in set(listing.stdout.split())]
+    return "".join(
+        sorted(one for one in letters if not any(span[0] <= ord(one) <= span[-1] for span in spans))
+    )
 
 
 def modernised(data: bytes) -> bytes:

@@ -13,6 +13,7 @@ from pypdfium2 import raw
 from obsigen.content.documents.formats.package import ENCRYPTED
 from obsigen.content.documents.jobs import Fault
 
+_MASK = re.compile(r'AFSpecial_KeystrokeEx\("([^"]+)"')
 _KINDS = {
     raw.FPDF_FORMFIELD_TEXTFIELD: "text",
     raw.FPDF_FORMFIELD_CHECKBOX: "check box",
@@ -43,6 +44,10 @@ class FormField:
     """What a viewer shows when the pointer is on it."""
     flags: int
     value: str = ""
+    mask: str = ""
+    """Such as 99/99/9999, where it takes only that form."""
+    length: int = 0
+    """The most letters that it takes, if it says."""
     choices: list[str] = field(default_factory=list)
     widgets: list[tuple[int, int]] = field(default_factory=list)
     """The index of the page, and of the annotation on it, for each place where it shows."""
@@ -77,6 +82,13 @@ def annotation(page: pypdfium2.PdfPage, index: int) -> Iterator[Any]:
         raw.FPDFPage_CloseAnnot(handle)
 
 
+def box_of(page: pypdfium2.PdfPage, index: int) -> tuple[float, float, float, float]:
+    with annotation(page, index) as widget:
+        raw.FPDFAnnot_GetRect(widget, box := raw.FS_RECTF())
+    (left, right), (bottom, top) = sorted((box.left, box.right)), sorted((box.bottom, box.top))
+    return left, bottom, right, top
+
+
 def _read_widget(form: Any, widget: Any, fields: dict[str, FormField]) -> FormField | None:
     """Adds what it tells to its field."""
     if not (kind := _KINDS.get(raw.FPDFAnnot_GetFormFieldType(form, widget))):
@@ -98,6 +110,12 @@ def _read_widget(form: Any, widget: Any, fields: dict[str, FormField]) -> FormFi
         found.value = "; ".join(chosen) or value
     else:
         found.value = re.sub("\r\n?", "\n", value)
+        script = _string(
+            raw.FPDFAnnot_GetFormAdditionalActionJavaScript, form, widget, raw.FPDF_ANNOT_AACTION_KEY_STROKE
+        )
+        found.mask = mask[1] if (mask := _MASK.search(script)) else ""
+        raw.FPDFAnnot_GetNumberValue(widget, b"MaxLen", length := ctypes.c_float())
+        found.length = int(length.value)
     return found
 
 

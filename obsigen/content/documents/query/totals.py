@@ -27,6 +27,7 @@ _IN_LABEL = re.compile(rf"(?i)\b(?:{_WORDS})\b|(?:[合小総总總][计計]|集�
 _LONGEST_LABEL = 60
 _STATISTIC = re.compile(r"(?i)average|avg|mean|median|count|min(?:imum)?|max(?:imum)?|durchschnitt|moyenne")
 _AGGREGATE = re.compile(r"(?i)\b(?:SUM|SUBTOTAL|AGGREGATE|AVERAGE|COUNT|MEDIAN|MIN|MAX|STDEV)[A-Z.]*\(")
+_MEAN = re.compile(r"^\((.+\+.+\+.+)\) ?/ ?\d+$")
 _ONLY_ADDING = re.compile(r"[-+()\s]*\$?[A-Z]+\$?\d+(?:[()\s]*[-+][()\s]*\$?[A-Z]+\$?\d+)+[)\s]*")
 _COPY_OR_RATIO = re.compile(r"[-+]?\$?[A-Z]+\$?\d+|(?!.*\*[ (]*\$?[A-Z]).*/[ (]*\$?[A-Z]+\$?\d.*")
 
@@ -154,7 +155,7 @@ def _made_from(grid: Grid, totals: set[int]) -> set[int]:
 
 def _sums_its_column(grid: Grid, row: int, column: int, formula: Formula) -> bool:
     is_aggregate = _AGGREGATE.search(formula.stored)
-    if not (is_aggregate or _ONLY_ADDING.fullmatch(formula.stored)):
+    if not (is_aggregate or _ONLY_ADDING.fullmatch(_MEAN.sub(r"\1", formula.stored))):
         return False
     if "[" not in formula.stored and column_name(column - formula.across) not in formula.stored:
         return False  # the usual case, and far quicker to tell than by its references

@@ -16,7 +16,7 @@ from pypdf.generic import DictionaryObject
 from pypdfium2 import PdfDocument, PdfiumError, PdfPage, PdfTextPage, raw
 
 from obsigen.content.documents.formats.marks import RAISED
-from obsigen.content.documents.formats.pdf import form_fields, open_pdf
+from obsigen.content.documents.formats.pdf import FormField, box_of, form_fields, open_pdf
 from obsigen.content.documents.jobs import Selection
 from obsigen.content.documents.reading.layout import Notices, page_numbers
 from obsigen.content.documents.reading.ocr import LONGEST_SIDE, scan_text
@@ -201,6 +201,20 @@ def _comment_lines(page: PdfPage, source: PageObject, notices: Notices) -> Itera
             yield f"[Comment: {contents}]"
 
 
+def _words_around(page: PdfPage, field: FormField) -> Iterator[str]:
+    """A field's name, such as f1_02, often says nothing of what it is for."""
+    left, bottom, right, top = box_of(page, field.widgets[0][1])
+    text, inset = page.get_textpage(), (top - bottom) / 4
+    places = {
+        "above": (left, top, right, top + 9),
+        "left": (left - 150, bottom + inset, left, top - inset),
+        "right": (right, bottom + inset, right + 150, top - inset),
+    }
+    for side in ("left", "right") if field.kind in ("check box", "radio buttons") else ("above", "left"):
+        if words := " ".join(re.sub(r"(?: ?\.){2,}", " ", text.get_text_bounded(*places[side])).split()):
+            yield f'{side}: "{words[-60:] if side == "left" else words[:60]}"'
+
+
 def _form_lines(document: PdfDocument, pages: list[int]) -> Iterator[str]:
     """What was typed into a form is not part of any page's text."""
     fields = [
@@ -214,6 +228,10 @@ def _form_lines(document: PdfDocument, pages: list[int]) -> Iterator[str]:
             about.append("read-only")
         if field.label not in ("", field.name):
             about.append(f'"{" ".join(field.label.split())}"')
+        else:
+            about += _words_around(document[field.widgets[0][0]], field)
+        if field.mask or field.length:
+            about.append(f"as {field.mask}" if field.mask else f"at most {field.length} characters")
         if field.kind in ("list", "radio buttons"):
             amount = "any" if field.flags & raw.FPDF_FORMFLAG_CHOICE_MULTI_SELECT else "one"
             about.append(f"{amount} of: {'; '.join(dict.fromkeys(field.choices))}")

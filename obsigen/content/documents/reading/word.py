@@ -155,6 +155,11 @@ class _Reader:
             label = numbering.next_label(int(depth), self._restarts.pop((key, int(depth)), None))
         if heading:
             return "#" * int(heading[1]) + " " + label
+        # A paragraph or a style of the user's own can also be made a heading, by its outline level.
+        if (level := attribute(_inherited([paragraph, *styles], "pPr/outlineLvl"), "val", "9")) in [
+            *"012345"
+        ]:
+            return "#" * (int(level) + 1) + " " + label
         # Word's own list styles nest by their names: each is the top level of a list of its own.
         nested = re.fullmatch(r"(?i)list (?:bullet|number) ([2-5])", style)
         indent = int(nested[1]) - 1 if nested and not int(depth) else int(depth)

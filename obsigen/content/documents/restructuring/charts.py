@@ -11,7 +11,7 @@ from lxml import etree
 from obsigen.content.documents.creating.workbook import new_chart
 from obsigen.content.documents.formats.formulas import Reference, Sheets, tokens
 from obsigen.content.documents.formats.package import Package, tag_of
-from obsigen.content.documents.formats.parts import Node, add_child, detach, kin, parsed
+from obsigen.content.documents.formats.parts import Node, add_child, detach, insert_in_order, kin, parsed
 from obsigen.content.documents.formats.sheets import Area, Position
 from obsigen.content.documents.formats.xlsx import StoredCell, Workbook, Worksheet
 from obsigen.content.documents.jobs import NewChart, Step
@@ -21,6 +21,23 @@ from obsigen.content.documents.restructuring.lists import Records, find_records
 _CHART = "application/vnd.openxmlformats-officedocument.drawingml.chart+xml"
 _DRAWING = "application/vnd.openxmlformats-officedocument.drawing+xml"
 _WIDTH_IN_CHARACTERS, _HEIGHT_IN_ROWS = 88, 18
+# XlsxWriter leaves out what Excel 2007 did. In a newer workbook each of these would then count as on: the
+# axes deleted, the lines smoothed, a label with every part. Each list is in the schema's order.
+_AXIS = "axId scaling delete=0 axPos majorGridlines title numFmt majorTickMark=out minorTickMark=none"
+_SETTINGS = {
+    "chartSpace": "date1904 lang roundedCorners=0",
+    "title": "tx layout overlay=0",
+    "legend": "legendPos legendEntry layout overlay=0",
+    "barChart": "barDir grouping varyColors=0",
+    "lineChart": "grouping varyColors=0",
+    "areaChart": "grouping varyColors=0",
+    "scatterChart": "scatterStyle varyColors=0",
+    "ser": "idx order tx spPr invertIfNegative=0 marker dPt dLbls cat val smooth=0",
+    "dLbls": "dLblPos showLegendKey=0 showVal=0 showCatName=0 showSerName=0 showPercent=0 showBubbleSize=0",
+    "catAx": _AXIS,
+    "valAx": _AXIS,
+}
+_ONLY_IN = {"invertIfNegative=0": "barChart", "smooth=0": "lineChart"}
 _MOST_POINTS = 10_000
 _UNWRITABLE = re.compile("[\0-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -44,6 +61,7 @@ def add_chart(draft: Draft, step: Step) -> str:
     part = draft.parts.free_name(posixpath.join(posixpath.dirname(draft.book.part), "charts/chart1.xml"))
     draft.parts.write(part, drawn.read("xl/charts/chart1.xml"), _CHART)
     chart = draft.parts.parse(part)
+    _spell_out_defaults(chart)
     for name in chart.iterfind(".//{*}ser/{*}tx//{*}f"):  # the header may lie further up than the range
         title = _reference(name.text)
         if title and records.header and records.header != records.area.top - 1:
@@ -86,6 +104,18 @@ def _drawn(draft: Draft, records: Records, wanted: NewChart) -> Package:
     book.add_worksheet(records.sheet.name).insert_chart(0, 0, chart)
     book.close()
     return Package(file.getvalue())
+
+
+def _spell_out_defaults(chart: Node) -> None:
+    for node in list(chart.iter(*(f"{{*}}{name}" for name in _SETTINGS))):
+        order = _SETTINGS[tag_of(node)].split()
+        if tag_of(node) == "ser":
+            plot = tag_of(node.getparent())
+            order = [name for name in order if _ONLY_IN.get(name, plot) == plot]
+        for name, _, value in (entry.partition("=") for entry in order):
+            if value and node.find(kin(node, name)) is None:
+                new = etree.Element(kin(node, name), val=value)
+                insert_in_order(node, new, [entry.partition("=")[0] for entry in order])
 
 
 def _drawing_of(draft: Draft, sheet: Worksheet) -> str:

@@ -147,6 +147,10 @@ class Filling:
         move, xml = self._move, self._xml
         like = move.like or 0
         looks = {row: {at: cell.style for at, cell in cells.items()} for row, cells in self._near.items()}
+        for column, style in looks.get(like, {}).items():  # the mark on one cell is not the list's look
+            above, second, below = (looks.get(like + down, {}).get(column) for down in (-1, -2, 1))
+            if above is not None and above == below and second != style:
+                looks[like][column] = above
         attributes = without(xml.rows.get(move.line(like), RawRow()).attributes, b"hidden|collapsed")
         if not attribute_in(attributes, b"customHeight"):  # it was fitted to that row's text
             attributes = without(attributes, b"ht")

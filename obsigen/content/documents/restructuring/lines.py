@@ -2,48 +2,115 @@
 
 import itertools
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
+from obsigen.content.documents.editing.growth import is_record
 from obsigen.content.documents.formats.formulas import Formula
-from obsigen.content.documents.formats.sheets import Area, Position, area_of, column_name, column_number
+from obsigen.content.documents.formats.sheets import (
+    Area,
+    Position,
+    area_of,
+    cell_name,
+    column_name,
+    column_number,
+)
 from obsigen.content.documents.formats.xlsx import Worksheet
-from obsigen.content.documents.jobs import NewCell, Step, listed
+from obsigen.content.documents.jobs import CellEdit, Fault, NewCell, Step, listed
 from obsigen.content.documents.restructuring.draft import Draft, RawCell, SheetXml, refused
 from obsigen.content.documents.restructuring.filling import Filling
 from obsigen.content.documents.restructuring.following import carry_out
-from obsigen.content.documents.restructuring.lists import Records, find_records
+from obsigen.content.documents.restructuring.lists import Records, blocks_in, checked_area, find_records
 from obsigen.content.documents.restructuring.moves import Axis, Deletion, Insertion
 from obsigen.content.documents.restructuring.writing import write_block
+from obsigen.core.base.visible import count_text
+
+_AGGREGATES = ("SUM", "SUBTOTAL", "AVERAGE", "COUNT", "COUNTA", "MIN", "MAX", "MEDIAN")
+_TOTALS_WITHIN = 6
+"""As many lines below a list may still hold its totals."""
+_MOST_ADDED = 200
 
 
 def append_rows(draft: Draft, step: Step) -> str:
     sheet, rows = _sheet_of(draft, step), step.rows or []
+    if not draft.xml(sheet).rows:
+        write_block(draft, sheet, (1, 1), rows)
+        return f"Wrote {count_text(len(rows), 'row')} on {sheet.name}."
     records = find_records(draft, sheet, cells=step.range, table=step.table)
     records.require_unbroken(
         'Put the rows in their section with {"op": "insert_rows", "at": ROW, "rows": [[...]]}'
     )
-    _check_width(rows, records)
+    _check_rows(rows, records)
     new = records.area._replace(top=records.area.bottom + 1, bottom=records.area.bottom + len(rows))
-    if rows and [str(cell.value).casefold() for cell in rows[0]] == [
-        records.titles.get(at, "").casefold() for at in records.columns
-    ]:
-        raise refused("the first of `rows` repeats the header. Leave it out")
     pushes = not _is_free(draft, records, new)
-    move = Insertion(
-        sheet=sheet.name,
-        band=band_of(draft, records, new.top) if pushes else Area(),
-        at=new.top,
-        count=len(rows),
-        pushes=pushes,
-        records=records.area if records.rows else None,
-        like=records.area.bottom if records.rows else None,
-    )
-    if not records.rows and records.table:  # its one empty row stands for the records
-        move = replace(move, records=new._replace(bottom=new.top), like=new.top)
-    _insert(draft, sheet, move, filled=new)
+    band = band_of(draft, records, new.top) if pushes else Area()
+    move = Insertion(sheet=sheet.name, band=band, at=new.top, count=len(rows), pushes=pushes)
+    edits = ([CellEdit(None, "", cell.value, cell.formula) for cell in row] for row in rows)
+    if (count := len(list(itertools.takewhile(is_record, edits)))) < len(rows):  # a total is no record
+        if pushes:
+            raise refused("`rows` has a total, and there is no room for it. Use insert_rows and `cells`")
+        move = replace(move, count=count)
+    if count:
+        _join(draft, records, move)
     write_block(draft, sheet, new[:2], rows, keeps_formulas=True)
     joined = f"the table {records.table.name}" if records.table else "the list"
     return f"Appended {new} to {joined} on {sheet.name}."
+
+
+def join_written_rows(draft: Draft) -> None:
+    """Records that are written right below a plain list join it, as they would an Excel table."""
+    for sheet in draft.worksheets:
+        edits, xml = draft.cells.get(sheet.name, {}), draft.xml(sheet)
+        rows: dict[int, dict[int, CellEdit]] = {}
+        for (row, column), edit in edits.items():
+            rows.setdefault(row, {})[column] = edit
+        free = [
+            row
+            for row in sorted(rows)
+            if not any(xml.cells(row).get(at, RawCell()).is_filled for at in rows[row])
+        ]
+        if not free or free[0] - 1 in rows or len(rows[free[0]]) < 2 or draft.book.tables(sheet):
+            continue
+        if not xml.cells(free[0] - 1).get(left := min(rows[free[0]]), RawCell()).is_filled:
+            continue
+        with suppress(Fault):  # it is no list
+            records = find_records(draft, sheet, cells=cell_name(free[0] - 1, left))
+            below = itertools.count(records.area.bottom + 1)
+            lines = itertools.takewhile(lambda row: row in free and is_record([*rows[row].values()]), below)  # noqa: B023
+            if (
+                (count := len(list(lines)))
+                and len(records.rows) > 1
+                and left == records.area.left
+                and not records.breaks
+            ):
+                _join(draft, records, Insertion(sheet=sheet.name, at=free[0], count=count, pushes=False))
+
+
+def _join(draft: Draft, records: Records, move: Insertion) -> None:
+    new = records.area._replace(top=move.at, bottom=move.lines[-1])
+    if records.rows:
+        move = replace(move, records=records.area, like=records.area.bottom)
+    elif records.table:  # its one empty row stands for the records
+        move = replace(move, records=new._replace(bottom=new.top), like=new.top)
+    _insert(draft, records.sheet, move, filled=new)
+    _extend_additions(draft, records, move)
+
+
+def _extend_additions(draft: Draft, records: Records, move: Insertion) -> None:
+    """A total such as =B2+B3+B4 has no range that could grow."""
+    xml, extended = draft.xml(records.sheet), {}
+    near = range(move.lines[-1] + 1, move.lines[-1] + _TOTALS_WITHIN)
+    if not 1 < len(records.rows) < _MOST_ADDED or not any(row in xml.rows for row in near):
+        return
+    for (row, column), raw in xml.formulas().items():
+        terms = "+".join(cell_name(line, column) for line in records.rows) if row in near else ""
+        more = "".join(f"+{cell_name(line, column)}" for line in move.lines)
+        if terms and raw.formula.text.replace("$", "") in (terms, f"({terms})/{len(records.rows)}"):
+            is_mean = raw.formula.text.startswith("(")
+            text = f"({terms}{more})/{len(records.rows) + move.count}" if is_mean else terms + more
+            extended[row, column] = raw._replace(formula=Formula(text))
+    groups = {raw.group for raw in extended.values()} - {None}
+    xml.put_formulas({at: raw for at, raw in xml.formulas().items() if raw.group in groups} | extended)
 
 
 def insert_lines(draft: Draft, step: Step, *, is_filled_later: bool) -> str:
@@ -83,6 +150,8 @@ def insert_lines(draft: Draft, step: Step, *, is_filled_later: bool) -> str:
         filled = Area() if step.rows else next(around, None)
     draft.keeps_values = not step.rows
     _insert(draft, sheet, move, filled=filled)
+    if records and axis is Axis.ROWS and step.rows:
+        _extend_additions(draft, Records(sheet, records, {}), move)
     if step.rows:
         first = min(
             (
@@ -97,17 +166,39 @@ def insert_lines(draft: Draft, step: Step, *, is_filled_later: bool) -> str:
 
 
 def delete_lines(draft: Draft, step: Step) -> str:
-    sheet, axis, at = draft.book.sheet(step.sheet), *_axis_and_line(step)
-    lines = range(at, min(at + step.count, axis.last + 1))
+    sheet, axis, at = _sheet_of(draft, step), *_axis_and_line(step)
+    lines, band = range(at, min(at + step.count, axis.last + 1)), _named_columns(draft, sheet, step)
+    if (
+        axis is Axis.ROWS
+        and not (step.range or step.table)
+        and (blocks := blocks_in(draft, sheet, lines))[1:]
+    ):
+        first_block, whole = (
+            f"{column_name(blocks[0].left)}:{column_name(one.right)}" for one in (blocks[0], blocks[-1])
+        )
+        raise refused(
+            f"{axis.named(at, lines[-1])} goes through {listed(blocks)}, which seem to be separate. Give the "
+            f'columns to delete it from as `range`: "{first_block}", say, or "{whole}" for all'
+        )
     held = draft.book.values(sheet, lines[:1] if axis is Axis.ROWS else range(1, 20))
     first = [
         draft.book.cell(cell).shown
         for position, cell in held.items()
-        if position[axis] == at and cell.value is not None
+        if position[axis] == at and cell.value is not None and band.holds(*position)
     ]
-    delete(draft, sheet, Deletion(sheet=sheet.name, axis=axis, lines=lines))
+    delete(draft, sheet, Deletion(sheet=sheet.name, axis=axis, band=band, lines=lines))
     began = f" It began with: {', '.join(text[:40] for text in first[:4])}." if first else ""
     return f"Deleted {axis.named(at, lines[-1])} on {sheet.name}.{began}"
+
+
+def _named_columns(draft: Draft, sheet: Worksheet, step: Step) -> Area:
+    """Those of `range` or `table`, if anything else stands beside them."""
+    if not (step.table or step.range):
+        return Area()
+    area = find_records(draft, sheet, table=step.table).area if step.table else checked_area(step.range)
+    band, xml = Area(left=area.left, right=area.right), draft.xml(sheet)
+    others = (cell for row in xml.rows for at, cell in xml.cells(row).items() if not band.holds(row, at))
+    return band if any(cell.is_filled for cell in others) else Area()
 
 
 def delete(draft: Draft, sheet: Worksheet, move: Deletion) -> None:
@@ -155,7 +246,10 @@ def _axis_and_line(step: Step) -> tuple[Axis, int]:
     return Axis.COLUMNS, column_number(at)
 
 
-def _check_width(rows: list[list[NewCell]], records: Records) -> None:
+def _check_rows(rows: list[list[NewCell]], records: Records) -> None:
+    titles = [records.titles.get(at, "").casefold() for at in records.columns]
+    if [str(cell.value).casefold() for cell in rows[0]] == titles:
+        raise refused("the first of `rows` repeats the header. Leave it out")
     if (widest := max(map(len, rows))) > len(records.columns):
         known = listed(f"{column_name(at)} {records.titles.get(at, '')}".strip() for at in records.columns)
         raise refused(f"one of `rows` has {widest} cells, and the list has only these columns: {known}")
@@ -214,7 +308,7 @@ def _joined(draft: Draft, sheet: Worksheet, axis: Axis, at: int, *, is_filled: b
     totals = [
         area
         for (position, raw) in xml.formulas().items()
-        if position[axis] in (at, at + 1)
+        if at <= position[axis] < at + (_TOTALS_WITHIN if is_filled else 2)
         for area in _summed(raw.formula, position, axis)
         if axis.span(area)[1] == at - 1
     ]
@@ -236,7 +330,7 @@ def _joined(draft: Draft, sheet: Worksheet, axis: Axis, at: int, *, is_filled: b
 def _summed(formula: Formula, position: Position, axis: Axis) -> Iterator[Area]:
     """The ranges of its own column that a total adds up, or for a total at the right, of its own row."""
     mentions = list(formula.references())
-    if any(mention.name in ("SUM", "SUBTOTAL") for mention in mentions):
+    if any(mention.name in _AGGREGATES for mention in mentions):
         for sheet, area, _ in mentions:
             if area and not sheet and axis.other.span(area) == (position[axis.other],) * 2:
                 yield area

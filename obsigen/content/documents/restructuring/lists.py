@@ -144,7 +144,8 @@ def _of_cells(
     grid = _cut(whole, area or _band(whole, named, column))
     if not grid.rows:
         raise refused(
-            f"{sheet.name} has no list{f' in {area}' if area else ''}. Write one with `cells` and `rows`"
+            f"{sheet.name} has no list{f' in {area}' if area else ''}. "
+            "`cells` are written after the steps, so give the list to add_sheet or append_rows as `rows`"
         )
     numbers, above = list(grid.rows), None
     if area and _goes_on_above(whole, grid):
@@ -196,22 +197,54 @@ def _heads(row: Cells, data: Cells) -> bool:
     )
 
 
-def _band(grid: Grid, named: Sequence[str], column: int | None) -> Area:
-    """The columns of the list, where empty ones part it from something else."""
+def blocks_in(draft: Draft, sheet: Worksheet, rows: range) -> list[Area]:
+    """The things side by side that have cells in these rows. Labels belong to the figures at their right."""
+    xml = draft.xml(sheet)
+    columns = {at for row in xml.rows.keys() & rows for at, cell in xml.cells(row).items() if cell.is_filled}
+    if not columns or len(columns) > max(columns) - min(columns):
+        return []
+    grid, blocks, before = sheet_grid(draft.book, sheet), list[Area](), set[int]()
+    for (left, right), (lines, _) in _runs(grid).items():
+        if not any(left <= column <= right for column in columns):
+            continue
+        area = Area(min(lines), left, max(lines), right)
+        cells = (
+            (cell for row in _cut(grid, blocks[-1]).rows.values() for cell in filled(row)) if blocks else ()
+        )
+        if blocks and (_are_alike(lines, before) or not any(map(is_figure, cells))):
+            area = blocks.pop().including(area)
+        blocks, before = [*blocks, area], lines
+    return blocks
+
+
+def _runs(grid: Grid) -> dict[tuple[int, int], tuple[set[int], int]]:
+    """For each run of columns between empty ones: the rows that it fills, and how many cells."""
     rows_of = {
         number: rows
         for at, number in enumerate(grid.columns)
         if (rows := [line for line, row in grid.rows.items() if at < len(row) and row[at] != ""])
     }
-    runs = [
+    runs = (
         [number for _, number in run]
         for _, run in itertools.groupby(enumerate(rows_of), lambda pair: pair[1] - pair[0])
-    ]
-    if len(runs) < 2:
+    )
+    return {
+        (run[0], run[-1]): ({row for at in run for row in rows_of[at]}, sum(len(rows_of[at]) for at in run))
+        for run in runs
+    }
+
+
+def _are_alike(rows: set[int], others: set[int]) -> bool:
+    """Columns that are filled in the same rows may be one list with a gap."""
+    return len(rows ^ others) * 5 <= len(others)
+
+
+def _band(grid: Grid, named: Sequence[str], column: int | None) -> Area:
+    """The columns of the list, where empty ones part it from something else."""
+    if len(runs := _runs(grid)) < 2:
         return Area()
-    lines = {(run[0], run[-1]): set[int]().union(*map(rows_of.__getitem__, run)) for run in runs}
+    lines, size = {ends: rows for ends, (rows, _) in runs.items()}, {ends: n for ends, (_, n) in runs.items()}
     areas = {ends: Area(min(rows), ends[0], max(rows), ends[1]) for ends, rows in lines.items()}
-    size = {(run[0], run[-1]): sum(len(rows_of[number]) for number in run) for run in runs}
 
     def has_names(ends: tuple[int, int]) -> bool:
         top = itertools.islice(_cut(grid, areas[ends]).rows.values(), 20)
@@ -219,11 +252,10 @@ def _band(grid: Grid, named: Sequence[str], column: int | None) -> Area:
 
     meant = [ends for ends in lines if has_names(ends) or ends[0] <= (column or 0) <= ends[1]]
     main = max(meant or lines, key=size.__getitem__)
-    # Columns that are filled in the same rows may be one list with a gap, which a sort would tear apart.
     rivals = [
         ends
         for ends in lines
-        if len(lines[ends] ^ lines[main]) * 5 <= len(lines[main])
+        if _are_alike(lines[ends], lines[main])
         or (size[ends] * 2 > size[main] and (not meant or ends in meant))
     ]
     if len(rivals) > 1:

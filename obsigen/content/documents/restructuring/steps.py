@@ -5,6 +5,7 @@ from functools import partial
 
 from obsigen.content.documents.calculation.values import agree
 from obsigen.content.documents.comparing.changes import shortened
+from obsigen.content.documents.comparing.inventory import intended_change
 from obsigen.content.documents.editing.workbook import Edited, set_cells
 from obsigen.content.documents.formats.formula_tree import Call, Constant, FormulaError, nodes, parse
 from obsigen.content.documents.formats.kinds import Kind, kind_of
@@ -47,15 +48,19 @@ def edit_workbook(job: EditCells, data: bytes, *, use_libreoffice: bool = True) 
             raise Fault(f"{fault}{which}", fault.code) from None
     if job.edits:
         writing.write(draft := Draft(book), job.edits)
+        lines.join_written_rows(draft)
         book = _settled(draft, notes, told, use_libreoffice)
     notes = [*list(dict.fromkeys(notes))[:_NOTES], *book.package.signature_notes()]
-    return Written(notes, shortened(iter(told))), book.package.data
+    deletes = any(step.op.startswith(("delete", "remove")) for step in job.steps)
+    intended = intended_change(data, book.package.data) if deletes else {}
+    return Written(notes, shortened(iter(told)), intended=dict(intended)), book.package.data
 
 
 def open_workbook(data: bytes, *, changes_sheets: bool) -> Workbook:
     if kind_of("a.xlsx", data) is not Kind.XLSX:
         raise Fault(
-            "is not an .xlsx or .xlsm workbook. Ask the user to save it as one; for CSV use edit_file."
+            "is not an .xlsx or .xlsm workbook. Ask the user to save it as one. For CSV use edit_file, or "
+            "query_table with `into`."
         )
     book = Workbook(Package(data))
     if changes_sheets and attribute(child(book.root, "workbookProtection"), "lockStructure") in TRUE:

@@ -32,6 +32,8 @@ def check_move(draft: Draft, sheet: Worksheet, move: Move) -> None:
         new = _moved(move, table.area, f"the table {table.name}")
         if isinstance(move, Deletion) and table.area.overlap(move.band):
             _check_deletion(draft, table, move)
+        if not move.is_whole and table.area.overlap(move.band) and move.start <= table.area.bottom:
+            _check_not_read_by_row(draft, table, move)
         if new and new.size[1] != table.area.size[1] and draft.parts.related(table.part, "queryTable"):
             raise refused(
                 f"the columns of the table {table.name} come from a query, which only Excel can change"
@@ -83,6 +85,23 @@ def _check_deletion(draft: Draft, table: Table, move: Deletion) -> None:
             "Change them first, in a call of their own"
         )
     _check_no_slicer(draft, table, lost)
+
+
+def _check_not_read_by_row(draft: Draft, table: Table, move: Move) -> None:
+    """A formula beside the table that reads `[@Name]` stays in its row, while the record leaves it."""
+    users = list[Site]()
+
+    def note(formula: Formula, site: Site) -> None:
+        is_beside = site.kind == CELL and not (site.sheet == move.sheet and move.band.holds(*site.position))
+        if is_beside and any(
+            "#This Row" in token.text for token in _parts_of(table, move.sheet, formula, site)
+        ):
+            users.append(site)
+
+    if not isinstance(move, Insertion) or move.at <= table.area.bottom - table.has_totals:
+        rewrite_formulas(draft, note)
+    if users:
+        raise refused(f"these read the table {table.name} row by row from beside it: {listed(users)}")
 
 
 def _check_no_slicer(draft: Draft, table: Table, columns: Sequence[str]) -> None:

@@ -78,6 +78,10 @@ def prepare(draft: Draft) -> None:
         old = draft.book.values(sheet, rows)
         for table in draft.book.tables(sheet):
             _follow_header(draft, sheet, table, edits)
+        for at, edit in edits.items() if draft.parts.related(draft.book.part, "pivotCacheDefinition") else ():
+            is_title = at in old and isinstance(old[at].value, str) and old[at].value != edit.value
+            if is_title and not (old.get((at[0] - 1, at[1])) or StoredCell(0, 0)).value:
+                tables.check_no_pivot_uses(draft, sheet.name, at[1], at[0])
         for column, top in sorted({column: row for row, column in sorted(edits, reverse=True)}.items()):
             _look_like_neighbour(draft, sheet, (top, column), edits, old)
         _format_dates(draft, sheet, edits, old)

@@ -23,10 +23,9 @@ from obsigen.core.fence.linux.bubblewrap import (
     seccomp_program,
 )
 from obsigen.core.fence.linux.family import NamespaceFamily
+from obsigen.core.fence.linux.network import PrivateNetwork, entrance_at
 from obsigen.core.fence.linux.start import (
-    PrivateNetwork,
     WaitingFence,
-    entrance_at,
     guard,
     start_in_bubblewrap,
 )

@@ -1,0 +1,132 @@
+"""What a deck's own slides show of how a new one should look.
+
+Many decks keep their look on the slides, and not in the layouts: a background, a logo, a title's font.
+"""
+
+import copy
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from lxml import etree
+
+from obsigen.content.documents.editing.layouts import BODIES, TITLES, role_of
+from obsigen.content.documents.editing.runs import text_of
+from obsigen.content.documents.formats.package import links_part, tag_of
+from obsigen.content.documents.formats.parts import Node, Parts, detach
+
+_SHAPES = ("sp", "pic", "cxnSp", "grpSp", "graphicFrame")
+_NEAREST = 30
+_TITLE_DEPTH, _TITLE_LETTERS = 1_000_000, 80  # from the top, in English Metric Units
+
+
+class Precedent:
+    """An ordinary slide near the new one."""
+
+    def __init__(self, parts: Parts, name: str) -> None:
+        self._parts, self.name, self.root = parts, name, parts.parse(name)
+        self.layout = next(iter(parts.related(name, "slideLayout")), "")
+        shapes = [shape for shape in self.root.find("{*}cSld/{*}spTree") if tag_of(shape) in _SHAPES]
+        written = [shape for shape in shapes if tag_of(shape) == "sp" and text_of(shape).strip()]
+        self.title = next((shape for shape in written if role_of(shape) in TITLES), None)
+        bodies = [shape for shape in written if role_of(shape) in BODIES]
+        # Many people type into text boxes, and leave the placeholders unused.
+        boxes = [shape for shape in written if not role_of(shape) and _is_bare(shape)]
+        if self.title is None and len(boxes) + len(bodies) > 1 and boxes:
+            topmost = min(boxes, key=lambda shape: int(_place_of(shape)[1]))
+            is_title = int(_place_of(topmost)[1]) < _TITLE_DEPTH and len(text_of(topmost)) < _TITLE_LETTERS
+            self.title = topmost if is_title else None
+        bodies = bodies or [
+            box for box in boxes if box is not self.title and len(text_of(box)) > _TITLE_LETTERS
+        ]
+        self.body = bodies[0] if len(bodies) == 1 else None
+        others = (shape for shape in shapes if not role_of(shape) and shape not in (self.title, self.body))
+        self.others = {self._likeness(shape): shape for shape in others}
+        """The rest of the shapes, by what they show and where."""
+        self.has_more = any(tag_of(shape) != "sp" and role_of(shape) for shape in shapes)
+        self.fixtures: list[Node] = []
+        """Those that most slides have, such as a logo."""
+
+    def decorate(self, slide: str) -> None:
+        """Gives a new, empty slide this one's background and fixtures."""
+        root = self._parts.parse(slide)
+        root.attrib.update({key: value for key, value in self.root.items() if key == "showMasterSp"})
+        for background in self.root.iterfind("{*}cSld/{*}bg"):
+            root[0].insert(0, self._copied(background, slide))
+        for colours in self.root.iterfind("{*}clrMapOvr"):
+            root.replace(root.find("{*}clrMapOvr"), copy.deepcopy(colours))
+        (tree := root.find("{*}cSld/{*}spTree")).extend(self._copied(one, slide) for one in self.fixtures)
+        numbers = {about.get("id"): str(at) for at, about in enumerate(tree.iter("{*}cNvPr"), 1)}
+        for at, about in enumerate(tree.iter("{*}cNvPr"), 1):
+            about.set("id", str(at))
+        for end in list(tree.iter("{*}stCxn", "{*}endCxn")):
+            end.set("id", numbers[end.get("id")]) if end.get("id") in numbers else detach(end)
+
+    def _copied(self, node: Node, slide: str) -> Node:
+        links, twin = self._parts.links(self.name), copy.deepcopy(node)
+        types = {entry.get("Id"): entry.get("Type") for entry in self._parts.parse(links_part(self.name))}
+        for inner, key in self._mentions(twin):
+            link = links[old := inner.get(key)]
+            inner.set(key, self._parts.link(slide, types[old], link.target, external=link.external))
+        return twin
+
+    def _mentions(self, node: Node) -> Iterator[tuple[Node, str]]:
+        """The attributes that name another part."""
+        namespace, links = f"{{{self._parts.related_namespace}}}", self._parts.links(self.name)
+        for inner in node.iter("{*}*"):
+            yield from (
+                (inner, key) for key, to in inner.items() if key.startswith(namespace) and to in links
+            )
+
+    def _likeness(self, shape: Node) -> object:
+        links = self._parts.links(self.name)
+        targets = tuple(links[inner.get(key)].target for inner, key in self._mentions(shape))
+        text = "".join(run.findtext("{*}t", "") for run in shape.iter("{*}r"))
+        return tag_of(shape), _place_of(shape), targets, text
+
+
+def find_precedent(parts: Parts, slides: Sequence[str], beside: str | None, height: int) -> Precedent | None:
+    """The nearest of the commonest kind of slide with a title and text. The cover is none."""
+    at = slides.index(beside) if beside in slides else 0
+    near = sorted(slides[1:], key=lambda name: abs(slides.index(name) - at))[:_NEAREST]
+    every = [Precedent(parts, name) for name in near if name in parts]
+    amounts = Counter(likeness for slide in every for likeness in slide.others)
+    usual = {likeness for likeness, count in amounts.items() if count > max(1, len(every) / 2)}
+    layouts = Counter(slide.layout for slide in every)
+
+    def rank(slide: Precedent) -> tuple[int, ...]:
+        is_plain = not slide.has_more and slide.others.keys() <= usual
+        starts_at_top = slide.body is not None and bool(text_of(slide.body.find("{*}txBody/{*}p")))
+        is_list = slide.body is not None and sum(map(bool, map(text_of, slide.body.iter("{*}p")))) > 2
+        return slide.body is not None, is_list, is_plain, layouts[slide.layout], starts_at_top
+
+    for slide in every:
+        slide.body = slide.body if _fills_slide(slide.body, height) else None
+    titled = (slide for slide in every if slide.title is not None and slide.layout)
+    best = max(titled, key=rank, default=None)
+    if best:
+        best.fixtures = [shape for key, shape in best.others.items() if key in usual and _is_ornament(shape)]
+    return best
+
+
+def _place_of(shape: Node) -> tuple[str, ...]:
+    frame = next(shape.iter("{*}xfrm"), etree.Element("none"))
+    return tuple(value for part in frame for value in part.attrib.values())
+
+
+def _is_bare(shape: Node) -> bool:
+    """A rectangle that only holds text."""
+    return len(_place_of(shape)) == 4 and not shape.xpath(
+        "*[local-name()='style'] | */*[local-name()='solidFill']"
+    )
+
+
+def _fills_slide(body: Node, height: int) -> bool:
+    """Unlike a caption or a box beside a picture. With no place of its own, it has the layout's."""
+    if body is None or len(place := _place_of(body)) < 4:
+        return body is not None
+    return int(place[1]) < 0.35 * height < int(place[3]) and int(place[2]) > 0.6 * height
+
+
+def _is_ornament(shape: Node) -> bool:
+    """A chart or a diagram has parts of its own, which two slides can't share."""
+    return next(shape.iter("{*}graphicFrame", "{*}custDataLst"), None) is None
