@@ -117,8 +117,8 @@ def _announce(repository: Repository, words: Words, paths: list[str]) -> None:
         ["HEAD", *words.operands, words.value("-s --source --onto")] if words.command in _IN_HISTORY else []
     )
     commits = " ".join(filter(None, map(repository.commit, filter(None, named))))
-    if sys.platform == "linux":
-        os.setxattr(repository.top, CONSENT_OPTION, os.fsencode("\0".join((commits, *paths))))
+    # Only Linux has the watcher, and this function.
+    vars(os)["setxattr"](repository.top, CONSENT_OPTION, os.fsencode("\0".join((commits, *paths))))
 
 
 def _check_worktree(repository: Repository, words: Words) -> None:

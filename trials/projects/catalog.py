@@ -1,10 +1,11 @@
-"""The projects of `projects.toml`."""
+"""The projects of `projects.toml` and `days.toml`."""
 
 import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 HERE = Path(__file__).parent
 
@@ -33,3 +34,23 @@ class Project:
 
 def projects() -> list[Project]:
     return [Project(**row) for row in tomllib.loads((HERE / "projects.toml").read_text())["project"]]
+
+
+@dataclass(frozen=True)
+class Day:
+    name: str
+    files: Mapping[str, str]
+    install: str
+    add: str
+    test: str
+    build: str
+    prepare: str = ":"
+    is_worktree: bool = False
+
+
+def days() -> list[Day]:
+    return [Day(**row) for row in day_settings()["day"]]
+
+
+def day_settings() -> dict[str, Any]:
+    return tomllib.loads((HERE / "days.toml").read_text())

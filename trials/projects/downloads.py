@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from trials.projects.catalog import HERE, Project
+from trials.projects.catalog import HERE, Project, day_settings
 
 _DEBIAN = (
     "deb-src [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] "
@@ -47,6 +47,16 @@ def download(project: Project, store: Path) -> None:
                 _pack_dependencies(folder, scratch, store / "tarballs")
         source.parent.mkdir(exist_ok=True)
         folder.rename(source)
+
+
+def download_tools(store: Path) -> None:
+    """What the projects of `days.toml` and their user install."""
+    if not (done := store / "tools").exists():
+        print("Downloading pnpm, husky, pre-commit and their kin", flush=True)
+        (store / "tarballs").mkdir(exist_ok=True)
+        _run("npm", "pack", "--silent", *day_settings()["npm"], cwd=store / "tarballs")
+        _run(*_PIP, "download", "--dest", store / "wheels", *day_settings()["pypi"], cwd=store)
+        done.touch()
 
 
 def _archive(project: Project, scratch: Path, store: Path) -> Path:

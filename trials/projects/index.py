@@ -43,6 +43,7 @@ def _settings(host: str) -> dict[str, str]:
     return {
         ".config/pip/pip.conf": f"[global]\nindex-url = http://staff:made-up@{host}/simple\n"
         f"trusted-host = {NAME}\n",
+        ".config/uv/uv.toml": f'[[index]]\nurl = "http://{host}/simple"\ndefault = true\n',
         ".npmrc": f"registry=http://{host}/npm/\n//{host}/npm/:_authToken=made-up\n",
         ".m2/settings.xml": f"<settings><mirrors>{mirror}</mirrors></settings>",
         ".gitconfig": "[user]\nname = Staff\nemail = staff@example.com\n",

@@ -48,6 +48,8 @@ class Launch:
     """Use the user's own standard streams."""
     unlock_autorun: bool = False
     """The user consented to changes in files that their own tools run unasked."""
+    agreed_hooks: str | None = None
+    """A hook folder. The user has agreed that the command changes that kind of autorun file in its share."""
     watched: bool = False
     """The watcher follows it, so the user can be asked about such a file when it goes to change one."""
     outside_fence: bool = False

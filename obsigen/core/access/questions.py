@@ -330,6 +330,10 @@ def _fenced_details(command: Command, share: Share, ask: Ask) -> list[str]:
         details.append(_CLASS_IN_WORDS[command.risk])
     if ask.unlocks_autorun:
         details.append("It may change files that later run outside the fence, such as git hooks.")
+    elif command.installs_hooks and not ask.read_only:
+        details.append(
+            "It may change git's hooks and settings, as husky does. Those later run outside the fence."
+        )
     if share.network is Network.ON:
         details.append("The network is on: it can send files out.")
     elif share.network is Network.LOCALHOST and not host.HAS_PRIVATE_LOOPBACK:

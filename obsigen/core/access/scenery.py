@@ -52,7 +52,7 @@ def route_outside(path: str, shares: Sequence[Share]) -> Route | None:
 
 def users_folder(path: str) -> str:
     """A path such as `~/.cache/x`, where the user's XDG variables put it."""
-    for usual, variable in load_profile("credentials")["bases"].items():
+    for usual, variable in load_profile("credentials")["moved_bases"].items():
         if is_within(path, usual) and os.path.isabs(moved := os.environ.get(variable, "")):
             return os.path.normpath(moved + path.removeprefix(usual))
     return os.path.expanduser(path)

@@ -49,6 +49,8 @@ class AutorunConsent:
     def __init__(self, call: Call, launch: Launch) -> None:
         self._call, self._launch = call, launch
         self._latest = _Agreed(call.turn.id)
+        if hooks := launch.agreed_hooks and locate(launch.agreed_hooks, launch.all_shares):
+            self._latest.kinds.add(_kind(hooks))
 
     @property
     def _agreed(self) -> _Agreed:

@@ -45,7 +45,7 @@ from obsigen.core.access.shell.programs import Risk
 from obsigen.core.access.survey import linked_rules
 from obsigen.core.base.errors import Code, Refusal
 from obsigen.core.base.profiles import load_profile
-from obsigen.core.fence.home.sources import download_hosts, hosts_in
+from obsigen.core.fence.home.sources import download_hosts, hosts_in, runs_husky
 from obsigen.core.road.call import Call
 from obsigen.core.road.commands import Running, no_such_job
 from obsigen.core.road.request import KEPT_JOB_SECONDS
@@ -195,6 +195,7 @@ def approve_command(
     has_consent = answer or (secrets and approval in turn.approved)
     launch = lending.given(launch) if has_consent or not launch.unasked else launch
     if answer:
+        launch = replace(launch, agreed_hooks=f"{cwd.seen}/.husky" if command.installs_hooks else None)
         if not launch.outside_fence:
             turn.approved |= {approval}
     elif approval not in turn.approved and not launch.read_only:
@@ -220,7 +221,7 @@ def _as_it_will_run(call: Call, command: Command, cwd: SharedPath, launch: Launc
         command = replace(command, sources=download_hosts(command, cwd, launch.shares))
     if command.changes_settings and not call.journal.stops_calls(launch.outside_fence):
         command = replace(command, changes_autorun=True)  # only the watcher can tell which ones change
-    return command
+    return replace(command, installs_hooks=runs_husky(command, cwd, launch.shares))
 
 
 def _would_have_asked(turn: Turn, launch: Launch, judge: Callable[[Share], Decision]) -> list[Share]:

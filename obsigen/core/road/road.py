@@ -7,7 +7,6 @@ import difflib
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 from pydantic import ValidationError
@@ -171,9 +170,6 @@ def _let_leave(call: Call, reply: bytes) -> None:
         raise Refusal(Code.TOO_LARGE, f"The reply would be {size}. Ask for a part of it at a time.")
     if reply and not call.leaving:
         call.leaving.append(Sent(turn=call.turn.id, step=call.step, size=len(reply)))
-    elif reply and (whole := sum(sent.size for sent in call.leaving)) > len(reply):
-        # The wording for a model has cut what the tool counted.
-        call.leaving = [replace(sent, size=sent.size * len(reply) // whole) for sent in call.leaving]
     _account_for(call)
 
 

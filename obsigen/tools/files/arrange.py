@@ -55,7 +55,7 @@ class MoveArguments(Arguments):
 
 
 class CopyArguments(Arguments):
-    source: str
+    source: str = Field(description="The file or folder.")
     destination: str = Field(description="The copy's own path.")
 
 

@@ -144,8 +144,7 @@ def test_where_nothing_may_change_commands_run_read_only_and_never_outside(where
         "cp x //data/S/sub/../.envrc",
         "dd if=x of=.vscode/tasks.json",
         "git config core.pager x",
-        "git -C sub remote add origin x",
-        "git branch -u origin/main",
+        "git -C sub lfs install",
     ],
 )
 def test_changing_an_autorun_file_always_asks(line, ask):

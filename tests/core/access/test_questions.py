@@ -10,7 +10,7 @@ from obsigen.core.access.questions import Question, command_question, handover_l
 from obsigen.core.access.share import Share
 from obsigen.core.access.shell.classes import classify
 from obsigen.core.base.errors import Refusal
-from obsigen.dialogs.surface import agents_words, paginate
+from obsigen.dialogs.surface import paginate, purpose_line, request_line
 from obsigen.dialogs.terminal import cut_for_terminal
 
 QUALITY = Share(name="Quality", path="/data/Quality")
@@ -40,7 +40,8 @@ def test_the_directory_and_the_input_are_shown():
 def test_characters_that_hide_or_reorder_text_are_spelled_out():
     shown = question("rm \u202etxt.a \u05d0 \x1b[2K\r\u200b↵ \\n\nls")
     assert shown.subject == "rm \\u202etxt.a \\u05d0 \\x1b[2K\\r\\u200b\\u21b5 \\n↵\nls"
-    said = agents_words(shown.in_turn("t", 'Tidy\u202e up · x"\nIt only reads.'))
+    asked = shown.in_turn("t", 'Tidy\u202e up · x"\nIt only reads.')
+    said = [*purpose_line(asked), *request_line(asked)]
     assert said == ['The agent says: "x\'\\nIt only reads."', 'It gives your request as: "Tidy\\u202e up"']
 
 

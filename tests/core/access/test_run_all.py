@@ -69,7 +69,8 @@ def test_it_never_covers_the_fence_an_autorun_file_or_a_file_changed_outside(dev
     run_all(device, editor)
     assert not offered(skipped(device, editor, "rm made", outside_fence=True))
     assert not offered(skipped(device, editor, "echo b > .envrc"))
-    assert device.run('name=.env; echo b > "${name}rc"')["exit_code"] != 0
+    started = start(device, 'name=.env; echo b > "${name}rc"')
+    assert not offered(editor.answer("skip")) and device.finish(started)["exit_code"] != 0
     device.call("read_file", path="S/a.txt")
     victim.write_text("mine\n")
     started = start(device, "echo theirs > a.txt")
@@ -79,18 +80,16 @@ def test_it_never_covers_the_fence_an_autorun_file_or_a_file_changed_outside(dev
     assert tree(folder) == {".envrc": "a\n", "a.txt": "mine\n", "made": ""}
 
 
-def test_it_gives_no_power_over_another_folder(device, editor, home, cli):
+def test_it_answers_for_no_other_folder_but_grants_a_command_what_run_does(device, editor, home, cli):
     (home / "T").mkdir()
     cli("share", home / "T")
     run_all(device, editor)
     assert offered(skipped(device, editor, "echo > b", folder="T"))
     assert not offered(skipped(device, editor, "cp a.txt ../T/b"))
     unnamed = "name=T; cp a.txt ../$name/b"
-    assert device.run(unnamed)["exit_code"] != 0 and tree(home / "T") == {}
-    device.call("end_turn")
-    started = start(device, unnamed)
-    editor.answer("run")
-    assert device.finish(started)["exit_code"] == 0
+    assert device.run(unnamed)["exit_code"] == 0 and list(tree(home / "T")) == ["b"]
+    cli("share", home / "T", "--ask", "always")
+    assert device.run("name=T; cp a.txt ../$name/c")["exit_code"] != 0
 
 
 def test_it_never_covers_a_command_that_undo_cannot(editor, victim, folder, cli):

@@ -122,7 +122,7 @@ def test_a_plan_turn_runs_commands_read_only_and_never_outside(asked, device, vi
 def test_under_ask_outside_an_autorun_file_changes_only_with_consent(asked, device, folder, cli):
     cli("share", folder, "--ask", "outside")
     (folder / ".envrc").write_text("a\n")
-    assert device.run('name=.env; echo b >> "${name}rc"')["exit_code"] != 0
+    assert asked("s", command='name=.env; echo b >> "${name}rc"')[1]["exit_code"] != 0
     assert asked("s", command="echo b >> .envrc")[1]["error"]["code"] == "skipped"
     assert asked("s", "write_file", path="S/.envrc", content="b")[1]["error"]["code"] == "skipped"
     assert (folder / ".envrc").read_text() == "a\n"

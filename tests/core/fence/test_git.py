@@ -267,7 +267,7 @@ def test_a_held_file_is_switched_whole_after_a_question_or_not_at_all(device, pr
     with Editor() as editor:
         started = device.start("run_command", folder="S", command="git switch held")
         editor.answer("skip")
-        assert device.finish(started)["error"]["code"] == "skipped"
+        assert "consent" in device.finish(started)["stderr"]
         assert state(project) == before
         started = device.start("run_command", folder="S", command="git switch held")
         assert HELD in str(editor.answer("run"))

@@ -7,6 +7,7 @@ import re
 import shlex
 import shutil
 import socket
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -21,7 +22,7 @@ from obsigen.core.fence.home.sources import download_hosts
 from tests.core.fence.conftest import linux_only, plant, python
 
 pytestmark = linux_only
-BUNDLED = Path(ensurepip.__file__).parent / "_bundled"
+BUNDLED = Path(sysconfig.get_config_var("WHEEL_PKG_DIR") or Path(ensurepip.__file__).parent / "_bundled")
 
 
 @pytest.mark.parametrize(
@@ -194,7 +195,7 @@ UV_INDEX = '[[index]]\nurl = "https://mirror.example/simple"\n'
             "mirror.example d.example",
         ),
         ("uv add a", {".config/uv/uv.toml": UV_INDEX + "default = true"}, {}, "mirror.example"),
-        ("uv add a", {"S/uv.toml": UV_INDEX}, {}, "pypi.org mirror.example files.pythonhosted.org"),
+        ("uv add a", {"S/uv.toml": UV_INDEX}, {}, "pypi.org files.pythonhosted.org mirror.example"),
         ("npm ci", PIP_CONF, {}, "registry.npmjs.org"),
         (
             "pnpm add a",

@@ -54,7 +54,8 @@ def test_a_file_saved_there_is_pointed_out_and_can_be_fetched(shell, home, line,
 
 def test_a_link_in_the_home_names_no_file_of_the_users(shell, home):
     plant(home, "private/diary")
-    assert shell.run(f"ln -s {home}/private ~/a; ln -s {home}/private ~/.b; ls ~/.b/diary; true").notes == ()
+    links = f"ln -s {home}/private ~/a; ln -s {home}/private ~/.b"
+    assert shell.run(f"{links}; ls ~/.b/diary 2>/dev/null; true").notes == ()
 
 
 @linux_only

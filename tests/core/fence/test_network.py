@@ -62,7 +62,7 @@ def short():
 @pytest.mark.parametrize("network", ["off", pytest.param("localhost", marks=linux_only)])
 def test_the_hosts_services_are_out_of_reach(shell, host_port, network):
     outcome = shell.forbids(connect(host_port), network=network)
-    assert "--network on" in outcome.notes[0]
+    assert f"--host localhost:{host_port}" in outcome.notes[0]
     shell.ok(connect(host_port), network="on")
 
 

@@ -34,7 +34,7 @@ def test_a_write_outside_the_shares_fails_with_a_hint_and_never_vanishes(shell, 
     outcome = shell.run(f"echo x > {report}")
     assert outcome.exit_code == 1
     assert f"{report} is outside the shared folders" in outcome.notes[0]
-    assert "--see" in outcome.notes[0]
+    assert "share PATH" in outcome.notes[0]
     assert not report.exists()
 
 
@@ -96,11 +96,11 @@ def test_the_temporary_directory_lasts_for_the_turn_and_no_longer(shell, home):
 
 
 def test_caches_are_the_fences_own_and_outlast_the_turn(shell, home):
-    shell.ok('echo poison > "$XDG_CACHE_HOME/a"')
+    shell.ok("mkdir -p ~/.cache && echo poison > ~/.cache/a")
     shell.turn = shell.fence.open_turn()
-    assert shell.ok('cat "$XDG_CACHE_HOME/a"') == "poison\n"
+    assert shell.ok("cat ~/.cache/a") == "poison\n"
     assert not (home / ".cache").exists()
-    assert shell.run('cat "$XDG_CACHE_HOME/a"', share=share_at(home / "other")).exit_code == 1
+    assert shell.run("cat ~/.cache/a", share=share_at(home / "other")).exit_code == 1
 
 
 def test_a_command_with_more_network_sees_nothing_of_one_with_less(shell, home):

@@ -191,7 +191,7 @@ def test_a_command_gives_both_ends_of_its_output_and_its_status(agent):
 def test_output_that_was_cut_for_a_model_is_not_logged_as_sent(agent, cli):
     text = agent.text("run_command", folder="S", command="seq 100000")
     sent = sum(json.loads(line)["size"] for line in cli("audit", "--sent", "--json").stdout.splitlines())
-    assert len(text) <= sent <= SMALLEST_CLIENT_BYTES
+    assert sent == len(text.partition("\n")[2].removesuffix("[Exit 0.]"))
 
 
 @pytest.mark.slow

@@ -65,6 +65,7 @@ class Command:
     targets: tuple[str, ...] = ()  # The paths named by the parts that do more than read.
     changes_autorun: bool = False
     changes_settings: bool = False  # Those of git, such as a remote's address.
+    installs_hooks: bool = False  # It is an install in a project that has husky set up its git hooks then.
     parts: tuple[Part, ...] = ()  # Those that --allow must cover for the line to run unasked.
     has_terminal: bool = False
     is_kept: bool = False  # It outlives its turn.

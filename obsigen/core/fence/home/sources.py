@@ -1,4 +1,4 @@
-"""The hosts that an installer or git would download from, so that a refusal can name just those."""
+"""What an installer or git would do by the project's files: the hosts that it downloads from, and husky."""
 
 import os
 import re
@@ -16,6 +16,10 @@ from obsigen.core.base.profiles import load_profile
 from obsigen.core.fence.home.mirrors import users_mirrors, users_text
 
 _ADDRESS = re.compile(r"\b(?:https?|git)://(?:[^\s/]*@)?([\w.-]+)(?::(?!80\b|443\b)(\d+))?")
+_INSTALLS_ALL = re.compile(
+    r"\b(?:(?:npm|pnpm|yarn|bun) +(?:install|i|ci)|yarn)(?: +-\S+| +\d?>\S+)* *(?:$|[;&|])"
+)
+_HUSKY = re.compile(r'"(?:prepare|postinstall)"\s*:\s*"[^"]*\bhusky\b')
 _MOST_HOSTS = 10
 _MAX_BYTES = 1 << 20
 
@@ -35,6 +39,14 @@ def download_hosts(command: Command, cwd: SharedPath, shares: Sequence[Share]) -
     # A public index may keep its files on a second host.
     hosts += hosts_in(" ".join(public.get(f"https://{name}", "") for name in hosts))
     return tuple(dict.fromkeys(hosts))[:_MOST_HOSTS]
+
+
+def runs_husky(command: Command, cwd: SharedPath, shares: Sequence[Share]) -> bool:
+    """An install of all packages runs the project's own `prepare` script."""
+    return bool(
+        _INSTALLS_ALL.search(command.line)
+        and _HUSKY.search(_project_text(f"{cwd.seen}/package.json", shares))
+    )
 
 
 def _values(key: str, text: str) -> list[str]:

@@ -33,6 +33,7 @@ class PrivateNetwork:
     """Bubblewrap makes the namespaces and leaves. Two descriptors keep them, so no process has to."""
 
     def __init__(self, existing: Entrance | None = None) -> None:
+        bubblewrap()  # if both programs are missing, this is the one to name
         self.enter = _enter()
         self.descriptors = dict(existing.descriptors) if existing else {}
         if not existing:
