@@ -1,19 +1,18 @@
 """Has the fenced worker do a job, and checks what comes back: a hostile file may have taken it over.
 
-The last few texts of documents are remembered, for paging and searching.
+What was slow to make from a file stays on the shelf: its text, its database and its printed pages.
 """
 
 import hashlib
 import itertools
 import json
+import os
 import pickle
-import tempfile
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import IO, Self, TypeVar
+from functools import cache, partial
+from typing import Any, Self, TypeVar, cast
 
 from pydantic import TypeAdapter
 
@@ -32,16 +31,16 @@ from obsigen.content.documents.jobs import (
     View,
     Written,
 )
-from obsigen.content.parser import run_parser
+from obsigen.content.parser import run_warm
 from obsigen.content.text.decoding import is_document
 from obsigen.core.access.credentials import HEAD_BYTES, key_file_kind
 from obsigen.core.access.disclosure import check_picture, check_raw_bytes, is_hidden_member, secret_member
 from obsigen.core.access.opening import OpenFile
 from obsigen.core.base.cancel import Cancel
 from obsigen.core.base.errors import Code, Refusal
-from obsigen.core.base.limits import DOCUMENT_BYTES, DOCUMENT_CHARS
-from obsigen.core.base.redaction import CONTEXT_CHARS, Values, known_values, redact
-from obsigen.core.base.storage import cache_dir
+from obsigen.core.base.limits import DOCUMENT_BYTES
+from obsigen.core.base.redaction import CONTEXT_CHARS, known_values, redact
+from obsigen.core.base.shelf import shelf
 from obsigen.core.base.visible import count_text, size_text
 
 A = TypeVar("A", bound=Answer)
@@ -50,12 +49,6 @@ _WORKER = "obsigen.content.documents.worker"
 _FAULT_CHARS = 5000
 _FAULT_CODES = (Code.TOO_LARGE, Code.NOT_FOUND, Code.NO_MATCH, Code.AMBIGUOUS, Code.SECRET, Code.EXISTS)
 _workers = threading.BoundedSemaphore(4)
-
-_KEPT = 4
-
-_REMEMBERED = 256
-_remembering = threading.Lock()
-
 
 # Checked on both sides of the bytes that are asked for, so that no token is fetched in small pieces.
 _MARGIN_BYTES = 4 * CONTEXT_CHARS
@@ -102,7 +95,7 @@ def perform(job: Job, source: Source, expected: type[A], cancel: Cancel) -> tupl
         with _workers:
             cancel.check()
             given = itertools.chain([pickle.dumps(job)], source.chunks())
-            output = run_parser(_WORKER, given, cancel)
+            output = run_warm(_WORKER, _kind_of(job, source), given, cancel)
     except Refusal as refusal:
         cancel.check()
         raise Refusal(refusal.code, f"{source.shown}: {refusal.message}".removeprefix(": ")) from None
@@ -112,53 +105,35 @@ def perform(job: Job, source: Source, expected: type[A], cancel: Cancel) -> tupl
         if fault := reply.get("fault"):
             code = next((code for code in _FAULT_CODES if code == fault["code"]), Code.INVALID)
             raise Refusal(code, f"{source.shown} {redact(fault['message'])[:_FAULT_CHARS]}".lstrip())
-        answer = TypeAdapter(expected).validate_python(reply["answer"])
+        answer: A = _checker(cast(type, expected)).validate_python(reply["answer"])
+        if len(content) != reply["size"]:
+            raise ValueError
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise Refusal(
-            Code.INVALID, f"{source.shown} is damaged. Ask the user to open it and save it again."
+            Code.INVALID,
+            f"{source.shown} is damaged, or too large. Ask the user to open it and save it again.",
         ) from None
     return answer, content
 
 
-class Shelf:
-    """Keeps the last few things that were slow to make, such as a workbook's database, out of memory.
-
-    Its files have no name, so they go with the Runtime.
-    """
-
-    def __init__(self) -> None:
-        self._files: dict[object, IO[bytes]] = {}
-        self._lock = threading.Lock()
-
-    def get(self, key: object) -> bytes | None:
-        with self._lock:
-            if (file := self._files.pop(key, None)) is None:
-                return None
-            self._files[key] = file
-            file.seek(0)
-            return file.read()
-
-    def put(self, key: object, data: bytes) -> None:
-        with self._lock, suppress(OSError):  # on a full disk, it is made again next time
-            file = tempfile.TemporaryFile(dir=cache_dir(), buffering=0)  # noqa: SIM115 (closed when dropped)
-            if file.write(data) == len(data):
-                self._files[key] = file
-            if len(self._files) > _KEPT:
-                self._files.pop(next(iter(self._files))).close()
+@cache
+def _checker(expected: type) -> TypeAdapter[Any]:
+    return TypeAdapter(expected)
 
 
-_databases = Shelf()
-_printed = Shelf()
+def _kind_of(job: Job, source: Source) -> tuple[str, str]:
+    ending = os.path.splitext(getattr(job, "name", "") or source.name)[1].lower()[:4]
+    return type(job).__name__, ending if ending in (".doc", ".xls", ".ppt", ".pdf") else "other"
 
 
 def run_query(source: Source, job: Query, cancel: Cancel) -> tuple[Rows, bytes]:
     """With the packed rows of a `whole` result. The worker loads each version of a file only once."""
-    key = source.fingerprint, job.encoding, job.code_page, job.tables
-    if kept := _databases.get(key):
+    key, edition = (source.fingerprint, job.encoding, job.code_page, job.tables), shelf.edition
+    if kept := shelf.get(key):
         source, job = Source(source.shown, chunks=lambda: [kept]), replace(job, loaded=True)
     rows, content = perform(job, source, Rows, cancel)
     if loaded := content[rows.packed_size :]:
-        _databases.put(key, loaded)
+        shelf.put(key, loaded, edition)
     return rows, content[: rows.packed_size]
 
 
@@ -169,12 +144,13 @@ class Document:
     holds_secret: bool
 
 
-_recent: dict[tuple[str, Read, Values], Document] = {}
-
-
 def extract_file(file: OpenFile, job: Read, cancel: Cancel) -> Document:
     job = replace(job, code_page=file.path.share.encoding)
     return extract(Source.of_file(file), job, partial(is_hidden_member, file.path), cancel)
+
+
+def is_on_shelf(file: OpenFile, job: Read) -> bool:
+    return (file.fingerprint, job) in shelf
 
 
 def extract(source: Source, job: Read, is_hidden: Callable[[str], bool], cancel: Cancel) -> Document:
@@ -213,8 +189,9 @@ def file_or_member(file: OpenFile, member: str | None, cancel: Cancel) -> tuple[
 def picture_of(source: Source, job: View, *, is_office_file: bool, cancel: Cancel) -> tuple[Picture, bytes]:
     """An office file is laid out only once for all its pages."""
     if is_office_file:
-        if not (pdf := _printed.get(source.fingerprint)):
-            _printed.put(source.fingerprint, pdf := perform(Print(source.name), source, Written, cancel)[1])
+        key, edition = (source.fingerprint, "printed"), shelf.edition
+        if not (pdf := shelf.get(key)):
+            shelf.put(key, pdf := perform(Print(source.name), source, Written, cancel)[1], edition)
         source = Source(source.shown, chunks=lambda: [pdf])
     picture, data = perform(job, source, Picture, cancel)
     check_picture(source.shown, picture.text)
@@ -229,20 +206,18 @@ def raw_bytes(file: OpenFile, start: int, count: int, cancel: Cancel) -> bytes:
 
 
 def _remembered(source: Source, job: Read, cancel: Cancel) -> Document:
-    if known := _recent.get(key := (source.fingerprint, job, known_values.current())):
-        return known
-    parts = perform(job, source, Reading, cancel)[0].parts or [Part()]
+    """It is kept as it was read, since more values may be known to be secret by the next time."""
+    key, edition, values = (source.fingerprint, job), shelf.edition, hash(known_values.current())
+    if kept := shelf.get(key):
+        parts, clean_for = pickle.loads(kept)  # sealed by this process
+        if clean_for == values:
+            return Document(parts, holds_secret=False)
+    else:
+        parts = perform(job, source, Reading, cancel)[0].parts or [Part()]
     redacted = list(map(_redacted, parts))
-    document = Document(redacted, redacted != parts)
-    with _remembering:
-        _recent[key] = document
-        while len(_recent) > _REMEMBERED or sum(map(_weight, _recent.values())) > DOCUMENT_CHARS + 2**20:
-            del _recent[next(iter(_recent))]
-    return document
-
-
-def _weight(document: Document) -> int:
-    return sum(len(part.text) + 200 + 100 * len(part.rows) for part in document.parts)
+    if not kept or redacted == parts:
+        shelf.put(key, pickle.dumps((parts, values if redacted == parts else None)), edition)
+    return Document(redacted, redacted != parts)
 
 
 def _redacted(part: Part) -> Part:

@@ -318,6 +318,7 @@ class Step:
     name: str = ""
     rows: list[list[NewCell]] | None = None
     table: str | None = None
+    before: str | None = None
     at: int | str = ""
     count: int = 1
     by: list[SortKey] = field(default_factory=list)

@@ -8,6 +8,7 @@ import pickle
 import sys
 import warnings
 from dataclasses import asdict
+from functools import cache
 
 from obsigen.content.documents import jobs
 
@@ -112,15 +113,28 @@ def _inspect(job: jobs.Identify | jobs.CountLosses, data: bytes) -> jobs.Answer:
     return count_losses(job, data)
 
 
-def main() -> None:
+@cache
+def warm_up(job: str, ending: str) -> None:
+    from obsigen.content.documents.rehearsal import rehearsal
+
+    _set_up()
+    if sample := rehearsal(job, ending):
+        asdict(perform(*sample)[0])
+
+
+def _set_up() -> None:
     warnings.simplefilter("ignore")
     logging.disable()
     gc.set_threshold(200_000)  # a large sheet is a million small objects, none of them garbage
+
+
+def main() -> None:
+    _set_up()
     # Only the Runtime writes here. What goes back to it is JSON, which it checks.
     job = pickle.load(sys.stdin.buffer)
     try:
         answer, content = perform(job, sys.stdin.buffer.read())
-        reply = {"answer": asdict(answer)}
+        reply = {"answer": asdict(answer), "size": len(content)}
     except BaseException as error:  # a panic in a Rust library is no Exception
         fault = jobs.as_fault(error)
         reply, content = {"fault": {"message": str(fault), "code": fault.code}}, b""
@@ -128,6 +142,7 @@ def main() -> None:
         [json.dumps(reply, ensure_ascii=False).encode(errors="replace"), b"\n", content]
     )
     sys.stdout.buffer.flush()
+    os.closerange(0, 2)  # which ends the reply at once
     os._exit(0)  # freeing a large workbook takes longer than querying it
 
 

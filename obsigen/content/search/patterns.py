@@ -24,6 +24,8 @@ _TYPED = str.maketrans("\u2018\u2019\u201a\u201c\u201d\u201e\u2010\u2011\u2012\u
 _UNSEEN = str.maketrans("", "", "\xad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff")
 # What a reader of documents adds to their words: marks of emphasis, notes and quotations.
 _MARKS = re.compile(r"\[\^\w+\]|\*\*|~~|^\s*>+|\\(?=[^\w\s])")
+_NOTE_MARK = re.compile(r"\[\^\w+\]")
+_NO_LETTERS = bytes(code for code in range(128) if not chr(code).isalnum())
 # A PDF drops the hyphen that ends a line, whether or not the word had it already.
 _INNER_HYPHEN = re.compile(r"(?<=[^\W\d])-(?=[^\W\d])")
 # The marks in 2^nd^ and CO~2~. 10^6^ must not read as 106.
@@ -31,6 +33,7 @@ _HEIGHT_MARKS = re.compile(r"(?<=[^\s\d])[~^]|(?<=\d)[~^](?!\d)")
 _UNSPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u3000-\u30ff\u3400-\u9fff]")
 _PAGE = re.compile(r"## Page \d+")
 _MARGIN_LINES = 3
+_DIGITS = re.compile(r"\d+")
 _FIGURE = re.compile(r"([1-9]\d{0,2}(?:,\d{3}){1,5}|[1-9]\d{0,17}|0)(?:\.(\d+))?")
 
 _REPEAT = re.compile(r"(?<=(.))\{([\d\s,]+)\}")
@@ -186,7 +189,11 @@ def _phrase_spans(phrase: str, lines: list[str], *, ignore_case: bool) -> Iterat
     # A space at either end of the phrase asks for the start or the end of a word.
     before, after = (" " if end.isspace() else "" for end in (phrase[0], phrase[-1]))
     sought = before + folded(_plainly(phrase)) + after
-    if not sought.strip():
+    margins = _margins(lines)
+    body = (
+        "\n".join(line for at, line in enumerate(lines) if at not in margins) if margins else "\n".join(lines)
+    )
+    if not sought.strip() or _bare_letters(phrase) not in _bare_letters(body):
         return
     numbers, texts = _running_text([_without_markers(line) for line in lines])
     pieces = [folded(_with_break(*pair)) for pair in itertools.pairwise([*texts, ""])]
@@ -196,6 +203,12 @@ def _phrase_spans(phrase: str, lines: list[str], *, ignore_case: bool) -> Iterat
         first, last = (bisect.bisect(ends, place) for place in inner)
         yield range(numbers[first], numbers[last] + 1)
         at = ends[first]
+
+
+def _bare_letters(text: str) -> bytes:
+    """What is left of a phrase however it is typeset. Seeking that first spares most documents the rest."""
+    text = unicodedata.normalize("NFKC", _NOTE_MARK.sub("", text)).casefold()
+    return text.encode("ascii", "ignore").translate(None, _NO_LETTERS)
 
 
 def _figure_spans(phrase: str, lines: list[str]) -> Iterator[range]:
@@ -243,10 +256,9 @@ def _margins(lines: list[str]) -> set[int]:
     starts = [at for at, line in enumerate(lines) if line.startswith("## Page") and _PAGE.fullmatch(line)]
     edges: dict[int, str] = {}
     for start, end in itertools.pairwise([*starts, len(lines)]):
-        page = [at for at in range(start + 1, end) if lines[at].strip()]
-        edges |= {
-            at: re.sub(r"\d+", "0", lines[at].strip()) for at in page[:_MARGIN_LINES] + page[-_MARGIN_LINES:]
-        }
+        for way in (range(start + 1, end), range(end - 1, start, -1)):
+            outer = itertools.islice((at for at in way if lines[at].strip()), _MARGIN_LINES)
+            edges |= {at: _DIGITS.sub("0", lines[at].strip()) for at in outer}
     counts = Counter(edges.values())
     return {
         *starts,

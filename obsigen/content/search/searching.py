@@ -6,16 +6,24 @@ import re
 import subprocess
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal, NamedTuple
 
-from obsigen.content.documents.client import extract_file
+from obsigen.content.documents.client import Document, extract_file, is_on_shelf
 from obsigen.content.documents.jobs import Read
 from obsigen.content.files.walking import Batch, Position, Walk
 from obsigen.content.search.patterns import RTF, Pattern, cut_line
-from obsigen.content.text.decoding import binary_kind, is_document, is_mail, is_office_file, is_picture
+from obsigen.content.text.decoding import (
+    binary_kind,
+    has_document_name,
+    is_document,
+    is_mail,
+    is_office_file,
+    is_picture,
+)
 from obsigen.content.text.stream import Block, Room, TextStream, encoding_of, size_of
 from obsigen.core.access.credentials import HEAD_BYTES
 from obsigen.core.access.opening import READ_FLAGS, OpenFile, open_file_at
@@ -31,6 +39,7 @@ from obsigen.core.system.programs import trusted_program
 _SMALL_BYTES = 64 * KIB
 _WORTH_RIPGREP_BYTES = 4 * MIB
 _FILES_FOR_RIPGREP = 48
+_READERS = min(4, os.cpu_count() or 1)
 
 _HOMEBREW = "/opt/homebrew/bin/rg"
 
@@ -76,6 +85,9 @@ class Search:
     passed_over: Counter[Literal["picture", "binary file", "link"]] = field(default_factory=Counter)
     """What a search does not read by design. OCR of every photograph would take too long."""
 
+    _ahead: dict[str, Future[Document]] = field(default_factory=dict)
+    _start_ahead: Callable[[str], None] | None = None
+
     def through_tree(self) -> None:
         for batch in self.walk.batches():
             names = [entry.name for entry in batch.entries if entry.is_file(follow_symlinks=False)]
@@ -87,10 +99,11 @@ class Search:
             self.passed_over["link"] += len(links)
             if host.HAS_ONLINE_ONLY_FILES:
                 names = [name for name in names if not self._is_online_only(batch, name)]
-            for name in self._suspects(batch, names):
-                if self.walk.out_of_time(Position(batch.relative, name)):
-                    return
-                self._through_entry(batch, name)
+            with self._reading_ahead(batch, names):
+                for name in self._suspects(batch, names):
+                    if self.walk.out_of_time(Position(batch.relative, name)):
+                        return
+                    self._through_entry(batch, name)
             if self.walk.stopped_at:
                 return
 
@@ -116,6 +129,33 @@ class Search:
                     self.walk.stopped_at = Position(*here, line + index)
                     return
                 self.matches.append(match)
+
+    @contextmanager
+    def _reading_ahead(self, batch: Batch, names: list[str]) -> Iterator[None]:
+        """Has several workers read the folder's documents, from the first that is not on the shelf."""
+        with ExitStack() as stack:
+
+            def read(name: str) -> Document:
+                with open_file_at(batch.fd, batch.directory.inside(name)) as file:
+                    return extract_file(file, _reading_of(file), self.walk.cancel)
+
+            def start(first: str) -> None:
+                pool = ThreadPoolExecutor(_READERS, "search")
+                stack.callback(pool.shutdown, cancel_futures=True)
+                later = filter(has_document_name, names[names.index(first) :])
+                self._ahead = {name: pool.submit(read, name) for name in later}
+                self._start_ahead = None
+
+            self._start_ahead = start
+            yield
+        self._ahead, self._start_ahead = {}, None
+
+    def _document(self, file: OpenFile) -> Document:
+        job = _reading_of(file)
+        if self._start_ahead and not is_on_shelf(file, job):
+            self._start_ahead(file.path.name)
+        ahead = self._ahead.pop(file.path.name, None)
+        return ahead.result() if ahead else extract_file(file, job, self.walk.cancel)
 
     def _lines_since_last(self, match: Match) -> float:
         last = self.matches[-1] if self.matches else None
@@ -185,8 +225,8 @@ class Search:
 
     def _blocks(self, file: OpenFile, first_line: int, *, by_ocr: bool) -> Iterator[_Part]:
         if is_document(file.path.name, file.head) or (by_ocr and is_picture(file.head)):
-            before, job = 0, Read(file.path.name, every_member=True, with_links=True)
-            for part in extract_file(file, job, self.walk.cancel).parts:
+            before = 0
+            for part in self._document(file).parts:
                 if part.gap:
                     self.unsearched.append(
                         f"{file.path.shown}{part.member and ', '}{part.member}: {part.gap}"
@@ -253,6 +293,10 @@ class Search:
                 return set()
             cleared = ruled_out(ripgrep, self.pattern, [file.fd for file in files], self.walk.cancel)
             return {file.path.name for file in files if file.fd in cleared}
+
+
+def _reading_of(file: OpenFile) -> Read:
+    return Read(file.path.name, every_member=True, with_links=True, code_page=file.path.share.encoding)
 
 
 def _with_neighbours(parts: Iterator[_Part], *, wanted: bool) -> Iterator[tuple[_Part, list[Block]]]:

@@ -19,9 +19,15 @@ _parent = ThreadPoolExecutor(1, "parser parent")
 
 
 def start_worker(
-    module: str, stdin: IO[bytes] | int, stderr: int, memory_bytes: int, *, network: bool = False
+    module: str,
+    stdin: IO[bytes] | int,
+    stderr: int,
+    memory_bytes: int,
+    *,
+    network: bool = False,
+    is_first: bool = False,
 ) -> subprocess.Popen[bytes]:
-    """Only the proxy gets a `network`."""
+    """Only the proxy gets a `network`. With `is_first`, on Linux, it is the fence's process 1."""
     scenery, search_path = system_scenery(), _search_path()
     interpreter = os.path.realpath(sys.executable)
     packages = [os.path.dirname(package.__file__ or "") for package in (obsigen, fence_profiles)]
@@ -35,7 +41,7 @@ def start_worker(
         "PYTHONUTF8": "1",
     }
     fence, held = new_backend().worker_command(shown, scenery.links, memory_bytes, network=network)
-    argv = [*fence, *python]
+    argv = [fence[0], *["--as-pid-1"] * is_first, *fence[1:], *python]
     try:
         return _parent.submit(
             lambda: subprocess.Popen(

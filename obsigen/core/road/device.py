@@ -13,6 +13,7 @@ from obsigen.core.access.share import Settings, Share, settings_file
 from obsigen.core.access.survey import Surveys
 from obsigen.core.base.cancel import Cancel
 from obsigen.core.base.errors import Code, Refusal
+from obsigen.core.base.shelf import shelf
 from obsigen.core.base.storage import read_stored
 from obsigen.core.base.stored import parse
 from obsigen.core.fence.fence import Fence
@@ -63,9 +64,12 @@ class Device:
                 capped = tuple(filter(None, map(policy.cap, self.settings.shares)))
             except BaseException:
                 self.shares = ()
+                shelf.clear()
                 self.fence.ahead.drop()
                 raise
             if capped != self.shares:
+                if {share.path for share in self.shares} - {share.path for share in capped}:
+                    shelf.clear()
                 self.shares = capped
                 self.fence.ahead.drop()
 

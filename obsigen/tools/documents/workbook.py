@@ -32,9 +32,9 @@ Op = Literal[
 ]
 _LOOKS = ("number", "bold", "color", "fill", "width")
 _FIELDS: dict[Op, tuple[tuple[str, ...], tuple[str, ...], str]] = {
-    "add_sheet": (("name",), ("rows",), '"name": "Summary"'),
+    "add_sheet": (("name",), ("rows", "before"), '"name": "Summary"'),
     "rename_sheet": (("name",), (), '"sheet": "Sheet1", "name": "Sales"'),
-    "copy_sheet": (("name",), (), '"sheet": "March", "name": "April"'),
+    "copy_sheet": (("name",), ("before",), '"sheet": "March", "name": "April"'),
     "delete_sheet": (("name", "sheet"), (), '"name": "Old"'),
     "append_rows": (("rows",), ("table", "range"), '"rows": [["April", 120, null]]'),
     "insert_rows": (("at",), ("count", "rows"), '"at": 5, "count": 2'),
@@ -73,6 +73,7 @@ class Step(Arguments):
     op: Op
     sheet: str | None = None
     name: str | None = Field(None, description="The sheet's new name.")
+    before: str | None = Field(None, description="The sheet that a new one goes before.")
     rows: Rows | None = Field(None, min_length=1, description="null keeps a column's formula.")
     table: str | None = None
     at: int | str | None = Field(None, description="A row's number or a column's letter.")

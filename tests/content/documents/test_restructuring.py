@@ -299,3 +299,58 @@ def test_a_new_chart_states_what_a_newer_excel_would_take_otherwise():
     line, pie = opened(restructured(table(rows), *steps)[1])["Data"]._charts
     assert line.x_axis.delete is line.y_axis.delete is line.series[0].smooth is False
     assert pie.series[0].dLbls.showPercent and pie.series[0].dLbls.showSerName is False
+
+
+@pytest.mark.parametrize(("new", "total"), [({"value": 4}, 7), ({"formula": "=AVERAGE(B2:C2)"}, 3)])
+@pytest.mark.parametrize("is_one_call", [True, False])
+def test_a_total_takes_in_a_new_column_of_figures_but_no_mean(new, total, is_one_call):
+    data = table([["Item", "Jan", "Feb", "Total"], ["Rent", 1, 2, "=SUM(B2:C2)"]])
+    step, cells = {"op": "insert_columns", "at": "D"}, [{"cell": "D1", "value": "New"}, {"cell": "D2", **new}]
+    data, steps = (data, [step]) if is_one_call else (restructured(data, step)[1], [])
+    assert values(restructured(data, *steps, cells=cells)[1])[1][4] == total
+
+
+def test_a_chart_with_a_series_for_each_row_gets_one_more():
+    def fill(book, sheet):
+        chart = book.add_chart({"type": "column"})
+        for row, cells in enumerate([["Item", "Jan", "Feb"], ["Rent", 1, 2], ["Food", 3, 4]]):
+            sheet.write_row(row, 0, cells)
+        for row in (1, 2):
+            chart.add_series({"name": ["Data", row, 0], "values": ["Data", row, 1, row, 2]})
+        sheet.insert_chart("F1", chart)
+
+    after = restructured(workbook(fill), {"op": "append_rows", "rows": [["Fuel", 5, 6]]})[1]
+    last = opened(after)["Data"]._charts[0].series[2]
+    assert (last.tx.strRef.f, last.val.numRef.f) == ("Data!$A$4", "Data!$B$4:$C$4")
+
+
+def test_a_wide_range_is_charted_by_its_rows():
+    data = table([["", *"abcde"], ["Cash", 1, 2, 3, 4, 5]])
+    after = restructured(data, {"op": "add_chart", "chart": {"type": "line", "range": "A1:F2"}})[1]
+    (series,) = opened(after)["Data"]._charts[0].series
+    assert (series.cat.strRef.f, series.val.numRef.f) == ("Data!$B$1:$F$1", "Data!$B$2:$F$2")
+
+
+def test_a_formula_that_only_the_last_records_lack_goes_on():
+    rows = [
+        ["Item", "Cost", "Twice"],
+        *([name, 1, f"=B{row}*2"] for row, name in enumerate("abcd", 2)),
+        ["e", 1],
+    ]
+    assert values(restructured(table(rows), {"op": "append_rows", "rows": [["f", 4]]})[1])[-1] == ["f", 4, 8]
+
+
+def test_a_sheet_goes_before_another_whose_names_stay_its_own():
+    def fill(book, _):
+        book.add_worksheet("Summary").print_area("A1:B2")
+
+    book = opened(
+        restructured(workbook(fill), {"op": "copy_sheet", "sheet": "Data", "name": "B", "before": "Summary"})[
+            1
+        ]
+    )
+    assert (
+        book.sheetnames == ["Data", "B", "Summary"]
+        and book["Summary"].print_area
+        and not book["B"].print_area
+    )

@@ -34,7 +34,7 @@ def join_pdf(job: JoinPdf, data: bytes) -> tuple[Written, bytes]:
             notes += _append(writer, source, file, fields, number)
         except Exception as error:
             raise _about(source, error) from None
-    notes.append(f"It has {count_text(len(writer.pages), 'page')}.")
+    notes.append(f"The new file has {count_text(len(writer.pages), 'page')}.")
     if len(files) == 1 and job.sources[0].pages is None:
         return Written([note for note in notes if "no longer" not in note]), files[0]
     writer.write(output := io.BytesIO())

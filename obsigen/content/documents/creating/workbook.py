@@ -1,6 +1,7 @@
 """A new workbook with formats, formulas and native charts."""
 
 import io
+import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -39,6 +40,7 @@ from obsigen.content.documents.jobs import Fault, MakeWorkbook, NewCell, NewChar
 
 _Values = Mapping[Place, Value]
 _HEADER = {"bold": True, "bg_color": "#DDE5F0", "bottom": 1}
+_COLOURS = ("#4472C4", "#ED7D31", "#A5A5A5", "#FFC000", "#5B9BD5", "#70AD47")
 _NARROWEST, _WIDEST = 9, 60
 _TOTAL = re.compile(r"(?i)(?:grand )?total:?|sum")
 
@@ -143,9 +145,20 @@ def checked_format(typed: str, name: str) -> str:
 
 
 def new_chart(
-    book: Any, wanted: NewChart, sheet: str, area: Area, titles: Mapping[int, str], figured: Sequence[int]
+    book: Any,
+    wanted: NewChart,
+    sheet: str,
+    area: Area,
+    titles: Mapping[int, str],
+    figured: Sequence[int],
+    *,
+    is_across: bool = False,
+    has_theme: bool = True,
 ) -> Any:
-    """`area` has the header row and the labels. `titles` head its other columns, some of them `figured`."""
+    """`area` has the header row and the labels. `titles` head its other columns, some of them `figured`.
+
+    With `is_across` its series are rows, so those two are by row.
+    """
     named = (
         column
         for name in wanted.series or ()
@@ -160,10 +173,21 @@ def new_chart(
         )
     chart = book.add_chart({"type": wanted.type})
     is_round = wanted.type in ("pie", "doughnut")
-    for column in plotted:
-        labels, figures = ([sheet, area.top, at - 1, area.bottom - 1, at - 1] for at in (area.left, column))
-        series = {"name": [sheet, area.top - 1, column - 1], "categories": labels, "values": figures}
-        chart.add_series(series | ({"data_labels": {"percentage": True}} if is_round else {}))
+    for line, colour in zip(plotted, itertools.cycle(_COLOURS)):
+        name: list[object] | None = [sheet, area.top - 1, line - 1]
+        labels, figures = ([sheet, area.top, at - 1, area.bottom - 1, at - 1] for at in (area.left, line))
+        if is_across:
+            name = [sheet, line - 1, area.left - 1] if titles[line] else None
+            labels, figures = ([sheet, at - 1, area.left, at - 1, area.right - 1] for at in (area.top, line))
+        series: dict[str, object] = {"name": name, "categories": labels, "values": figures}
+        if is_round:
+            series["data_labels"] = {"percentage": True}
+        if not has_theme:  # from which its colours would come
+            own = {"line" if wanted.type == "line" else "fill": {"color": colour}}
+            series |= {"points": [{"fill": {"color": one}} for one in _COLOURS]} if is_round else own
+        chart.add_series(series)
+    if wanted.type == "bar":  # its first row would be at the bottom
+        chart.set_y_axis({"reverse": True, "crossing": "max"})
     # A zero-width space, since xlsxwriter takes a title such as "Sales!A1" for a formula.
     if wanted.title:
         chart.set_title({"name": wanted.title + ("\u200b" if "!" in wanted.title else "")})

@@ -5,6 +5,7 @@ import datetime as dt
 import io
 from collections.abc import Sequence
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from obsigen.content.documents.comparing.inventory import FORMULAS, lost_parts
 from obsigen.content.documents.formats.package import Package
@@ -54,8 +55,8 @@ def write_chart_data(
         return [["", "", ""] for _ in names], []
     if link.external:
         raise Fault(
-            "was not changed: that chart takes its figures from another file, which would bring the old ones "
-            "back. Change them there, and ask the user to refresh the chart."
+            f"was not changed: that chart takes its figures from {unquote(link.target)}, which would bring "
+            "the old ones back. Change them there, and ask the user to refresh the chart."
         )
     data = parts.read(link.target) if link.target in parts else b""
     if not is_zip(data) or not (Package(data).main or "").endswith(".xml"):

@@ -24,6 +24,7 @@ from obsigen.content.documents.formats.package import attribute, tag_of
 from obsigen.content.documents.formats.parts import Node, kin
 from obsigen.content.documents.jobs import Fault
 
+_DEEPEST_HEADING = 6
 _MARKDOWN_NUMBERS = (r"[0-9]+\.", r"[0-9]+\)")
 
 
@@ -35,6 +36,8 @@ class Inserter:
     def insert(self, anchor: Node, markdown: str, *, is_row: bool) -> None:
         """`anchor` is the paragraph that `after` names, and `is_row` whether it named a table's row."""
         blocks = outline(markdown, lambda heading: self._shapes(anchor, heading))
+        if len(blocks) > 1 and isinstance(first := blocks[0], Line) and self._is_title(anchor, first):
+            blocks[0] = first._replace(lead=Lead(heading=_DEEPEST_HEADING))
         above = last = self._place(anchor, blocks[0], is_row=is_row)
         added: list[Node] = []
         for number, block in enumerate(blocks):
@@ -51,6 +54,14 @@ class Inserter:
         if _is_blank(above) and not _is_blank(last) and self._lead(last.getnext()).heading:
             last = self._blank_after(last, above)
         self._keep_last_mark(above, last)
+
+    def _is_title(self, anchor: Node, line: Line) -> bool:
+        """read_file shows a heading that was made by hand as plain text, so a new one is typed as that."""
+        model = self._styler.heading_by_hand(anchor) if line.lead == NO_LEAD and len(line.text) < 60 else None
+        if model is None or line.text.endswith("."):
+            return False
+        is_bold = all("bold" in look.styles for _, look in line.pieces)
+        return is_bold or line.text.endswith(":") == text_of(model).rstrip().endswith(":")
 
     def _lead(self, node: Node) -> Lead:
         return self._styler.leads.get(node, NO_LEAD)
@@ -136,12 +147,17 @@ class Inserter:
             add_setting(settings_of(paragraph), "pStyle", val=quote)
         else:
             like = self._styler.restyle(paragraph, lead, is_new=True, like=like)
-        if not lead.heading or like is None:
+        if like is None or (lead.label and not lead.heading):
             return paragraph
-        # Some people set a heading off with empty lines.
-        if _is_blank(like.getprevious()) and not _is_blank(above):
-            self._blank_after(above, like.getprevious())
-        return self._blank_after(paragraph, like.getnext()) if _is_blank(like.getnext()) else paragraph
+        # Some people set a heading or each paragraph off with empty lines.
+        before, after = like.getprevious(), paragraph.getnext() if like is above else like.getnext()
+        if (
+            _is_blank(before)
+            and not _is_blank(above)
+            and (lead.heading or (_is_blank(after) and not self._lead(above).heading))
+        ):
+            self._blank_after(above, before)
+        return self._blank_after(paragraph, after) if lead.heading and _is_blank(after) else paragraph
 
     def _blank_after(self, above: Node, model: Node) -> Node:
         above.addnext(blank := etree.Element(kin(above, "p")))

@@ -48,16 +48,23 @@ class Layout:
 
     def follow(self, title: Node, body: Node) -> None:
         """Takes a slide's own title and text as the models for new ones."""
-        holder = None if body is None else placeholder_of(body)
-        alike = (
-            one
-            for one in self.shapes
-            if holder is not None and placeholder_of(one).get("idx") == holder.get("idx")
-        )
         # A slide may have a text box in place of a placeholder, or a placeholder that its layout lacks.
-        self.title = self.title if self.title is not None and role_of(title) else title
-        self.body = self.body if body is None else next(alike, body)
+        self.title = self._counterpart(title)
+        if body is not None:
+            self.body = self._counterpart(body)
+        elif self.body is self.title:
+            self.body = None
         self._models = {self.title: title} | ({} if body is None else {self.body: body})
+
+    def box_on_slide(self, shape: Node) -> Box | None:
+        return _own_box(shape) or (self.box(self._counterpart(shape)) if role_of(shape) else None)
+
+    def _counterpart(self, shape: Node) -> Node:
+        """The layout's placeholder for a slide's shape, or else that itself."""
+        if role_of(shape) in TITLES:
+            return next((own for own in self.shapes if role_of(own) in TITLES), shape)
+        index = role_of(shape) and placeholder_of(shape).get("idx")
+        return next((own for own in self.shapes if index and placeholder_of(own).get("idx") == index), shape)
 
     def model(self, shape: Node) -> Node:
         return self._models.get(shape)
@@ -66,10 +73,7 @@ class Layout:
         return self.body is not None and self._area(self.body) > slide_area / 5
 
     def box(self, shape: Node) -> Box | None:
-        for source in self._lineage(shape):
-            if (frame := source.find("{*}spPr/{*}xfrm")) is not None and len(frame) > 1:
-                return Box(*(int(frame[at // 2].get(key)) for at, key in enumerate(("x", "y", "cx", "cy"))))
-        return None
+        return next(filter(None, map(_own_box, self._lineage(shape))), None)
 
     def size(self, shape: Node, depth: int) -> float:
         """Of its text at that level, in points."""
@@ -105,6 +109,7 @@ class Layout:
             role_of(shape) == "ctrTitle" for shape in self.shapes
         )
         is_upright = not any(placeholder_of(shape).get("orient") == "vert" for shape in self.shapes)
+        above, below = (None if shape is None else self.box(shape) for shape in (self.title, self.body))
         fits = {
             "cover": is_cover and self.body is not None,
             "title": not is_cover and self.body is None,
@@ -112,6 +117,7 @@ class Layout:
         }
         return (
             self.title is not None,
+            purpose == "cover" or not (above and below and above.top > below.top),
             is_upright,
             fits[purpose],
             not is_cover or purpose == "cover",
@@ -135,6 +141,12 @@ class Layout:
             found for source in self._lineage(shape) for found in source.iterfind(f"*/{{*}}lstStyle/{level}")
         )
         return [*own, *self._master.iterfind(f"{{*}}txStyles/{{*}}{style}/{level}")]
+
+
+def _own_box(shape: Node) -> Box | None:
+    if (frame := shape.find("*/{*}xfrm")) is None or len(frame) < 2:
+        return None
+    return Box(*(int(frame[at // 2].get(key)) for at, key in enumerate(("x", "y", "cx", "cy"))))
 
 
 def best_layout(

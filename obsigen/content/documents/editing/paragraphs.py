@@ -36,13 +36,13 @@ class Styler:
         """In Word, `like` is the paragraph to take after, if the caller knows one. Gives the one taken."""
         if is_word(paragraph):
             like = self._model(paragraph, lead) if like is None else like
-            self._in_word(paragraph, lead, like, is_new=is_new)
+            like = self._in_word(paragraph, lead, like, is_new=is_new)
         else:
             self._on_slide(paragraph, settings_of(paragraph), lead)
         self.leads[paragraph] = lead
         return like
 
-    def _in_word(self, paragraph: Node, lead: Lead, like: Node, *, is_new: bool) -> None:
+    def _in_word(self, paragraph: Node, lead: Lead, like: Node, *, is_new: bool) -> Node:
         before, settings = layout(paragraph), settings_of(paragraph)
         model = like if like is not None else None if lead.heading else self._body_text(paragraph)
         set_layout(settings, [] if model is None else layout(model))
@@ -67,6 +67,7 @@ class Styler:
         if is_new:
             is_heading = bool(lead.heading) and model is not None and not is_clause(model)
             take_after(paragraph, model, self._reviser.looks, is_heading=is_heading)
+        return model
 
     def _model(self, paragraph: Node, lead: Lead) -> Node:
         """A paragraph that is already what `lead` asks for. For a number, one of the list to go on with."""
@@ -79,7 +80,7 @@ class Styler:
             return not other.heading and other.shape == lead.shape and other.depth == lead.depth
 
         if lead.heading and (found := self._nearest(paragraph, is_alike)) is None:
-            return self._heading_by_hand(paragraph)
+            return self.heading_by_hand(paragraph)
         if lead.heading:
             return found
         if lead.shape not in (r"[0-9]+\.", r"[0-9]+\)"):
@@ -92,7 +93,7 @@ class Styler:
                     break
         return self._nearest(paragraph, lambda other: is_alike(other) and other.number == lead.number - 1)
 
-    def _heading_by_hand(self, paragraph: Node) -> Node:
+    def heading_by_hand(self, paragraph: Node) -> Node:
         """Many people make a heading by setting a short line in bold. The commonest such look counts."""
         found = [one for one in _around(paragraph) if self.leads.get(one, NO_LEAD) == NO_LEAD]
         looks = {one: look_of(one) for one in found if is_bold_line(one) and not _is_set_apart(one)}
@@ -234,8 +235,14 @@ def style_named(parts: Parts, *names: str) -> str | None:
 
 def is_running_text(paragraph: Node) -> bool:
     """Whether what follows should look like it, unlike a title or a line that only looks like a heading."""
-    is_boxed = tag_of(paragraph.getparent()) != "body"
-    return not _is_set_apart(paragraph) and (is_boxed or text_of(paragraph).rstrip().endswith((*".,;!?",)))
+    if _is_set_apart(paragraph):
+        return False
+    neighbours = (node for node in (paragraph.getprevious(), paragraph.getnext()) if node is not None)
+    is_in_list = any(text_of(other).strip() and look_of(other) == look_of(paragraph) for other in neighbours)
+    is_sentence = text_of(paragraph).rstrip().endswith((*".,;!?",))
+    return (
+        tag_of(paragraph.getparent()) != "body" or is_sentence or (is_in_list and not is_bold_line(paragraph))
+    )
 
 
 def is_clause(paragraph: Node) -> bool:

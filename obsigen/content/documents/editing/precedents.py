@@ -9,42 +9,71 @@ from collections.abc import Iterator, Sequence
 
 from lxml import etree
 
-from obsigen.content.documents.editing.layouts import BODIES, TITLES, role_of
+from obsigen.content.documents.editing.layouts import BODIES, TITLES, Box, Layout, role_of
 from obsigen.content.documents.editing.runs import text_of
 from obsigen.content.documents.formats.package import links_part, tag_of
 from obsigen.content.documents.formats.parts import Node, Parts, detach
 
 _SHAPES = ("sp", "pic", "cxnSp", "grpSp", "graphicFrame")
 _NEAREST = 30
-_TITLE_DEPTH, _TITLE_LETTERS = 1_000_000, 80  # from the top, in English Metric Units
+_TITLE_LETTERS = 80
 
 
 class Precedent:
     """An ordinary slide near the new one."""
 
-    def __init__(self, parts: Parts, name: str) -> None:
+    def __init__(self, parts: Parts, name: str, height: int) -> None:
         self._parts, self.name, self.root = parts, name, parts.parse(name)
         self.layout = next(iter(parts.related(name, "slideLayout")), "")
         shapes = [shape for shape in self.root.find("{*}cSld/{*}spTree") if tag_of(shape) in _SHAPES]
+        self._layout = Layout(parts, self.layout) if self.layout in parts else None
         written = [shape for shape in shapes if tag_of(shape) == "sp" and text_of(shape).strip()]
-        self.title = next((shape for shape in written if role_of(shape) in TITLES), None)
-        bodies = [shape for shape in written if role_of(shape) in BODIES]
-        # Many people type into text boxes, and leave the placeholders unused.
-        boxes = [shape for shape in written if not role_of(shape) and _is_bare(shape)]
-        if self.title is None and len(boxes) + len(bodies) > 1 and boxes:
-            topmost = min(boxes, key=lambda shape: int(_place_of(shape)[1]))
-            is_title = int(_place_of(topmost)[1]) < _TITLE_DEPTH and len(text_of(topmost)) < _TITLE_LETTERS
-            self.title = topmost if is_title else None
-        bodies = bodies or [
-            box for box in boxes if box is not self.title and len(text_of(box)) > _TITLE_LETTERS
+        # Many people type into text boxes, and leave the placeholders unused or put them to other uses.
+        texts = {
+            one: box
+            for one in written
+            if (role_of(one) in (*TITLES, *BODIES) or _is_bare(one)) and (box := self.box(one))
+        }
+        short = [
+            one
+            for one, box in texts.items()
+            if box.top < height / 4 and (role_of(one) in TITLES or len(text_of(one)) < _TITLE_LETTERS)
         ]
-        self.body = bodies[0] if len(bodies) == 1 else None
+        self.title = max(short, key=lambda one: (role_of(one) in TITLES, texts[one].height), default=None)
+        bodies = [
+            one
+            for one, box in texts.items()
+            if one is not self.title and box.top < 0.35 * height < box.height
+        ]
+        self.body = bodies[0] if len(bodies) == 1 and texts[bodies[0]].width > 0.6 * height else None
         others = (shape for shape in shapes if not role_of(shape) and shape not in (self.title, self.body))
         self.others = {self._likeness(shape): shape for shape in others}
         """The rest of the shapes, by what they show and where."""
         self.has_more = any(tag_of(shape) != "sp" and role_of(shape) for shape in shapes)
         self.fixtures: list[Node] = []
         """Those that most slides have, such as a logo."""
+
+    def box(self, shape: Node) -> Box | None:
+        return self._layout.box_on_slide(shape) if self._layout and shape is not None else None
+
+    def is_backing(self, shape: Node) -> bool:
+        """Whether it is a panel or a picture behind the title or the text, which may need it to be read."""
+        outer, tree = self.box(shape), shape.getparent()
+        if (
+            tag_of(shape) == "sp"
+            and not text_of(shape).strip()
+            and tree.index(shape) < tree.index(self.title)
+        ):
+            return True  # it may be turned, or of any outline
+        for text in (self.title, self.body) if outer and not text_of(shape).strip() else ():
+            if outer and (inner := self.box(text)) and tree.index(shape) < tree.index(text):
+                across, down = (
+                    inner.left + inner.width // 2 - outer.left,
+                    inner.top + inner.height // 2 - outer.top,
+                )
+                if 0 < across < outer.width and 0 < down < outer.height:
+                    return True
+        return False
 
     def decorate(self, slide: str) -> None:
         """Gives a new, empty slide this one's background and fixtures."""
@@ -88,7 +117,7 @@ def find_precedent(parts: Parts, slides: Sequence[str], beside: str | None, heig
     """The nearest of the commonest kind of slide with a title and text. The cover is none."""
     at = slides.index(beside) if beside in slides else 0
     near = sorted(slides[1:], key=lambda name: abs(slides.index(name) - at))[:_NEAREST]
-    every = [Precedent(parts, name) for name in near if name in parts]
+    every = [Precedent(parts, name, height) for name in near if name in parts]
     amounts = Counter(likeness for slide in every for likeness in slide.others)
     usual = {likeness for likeness, count in amounts.items() if count > max(1, len(every) / 2)}
     layouts = Counter(slide.layout for slide in every)
@@ -97,14 +126,14 @@ def find_precedent(parts: Parts, slides: Sequence[str], beside: str | None, heig
         is_plain = not slide.has_more and slide.others.keys() <= usual
         starts_at_top = slide.body is not None and bool(text_of(slide.body.find("{*}txBody/{*}p")))
         is_list = slide.body is not None and sum(map(bool, map(text_of, slide.body.iter("{*}p")))) > 2
-        return slide.body is not None, is_list, is_plain, layouts[slide.layout], starts_at_top
+        is_wide = bool((box := slide.box(slide.body)) and box.width > 0.85 * height)
+        return slide.body is not None, is_wide, is_list, is_plain, layouts[slide.layout], starts_at_top
 
-    for slide in every:
-        slide.body = slide.body if _fills_slide(slide.body, height) else None
     titled = (slide for slide in every if slide.title is not None and slide.layout)
     best = max(titled, key=rank, default=None)
     if best:
-        best.fixtures = [shape for key, shape in best.others.items() if key in usual and _is_ornament(shape)]
+        kept = (shape for key, shape in best.others.items() if key in usual or best.is_backing(shape))
+        best.fixtures = list(filter(_is_ornament, kept))
     return best
 
 
@@ -115,16 +144,7 @@ def _place_of(shape: Node) -> tuple[str, ...]:
 
 def _is_bare(shape: Node) -> bool:
     """A rectangle that only holds text."""
-    return len(_place_of(shape)) == 4 and not shape.xpath(
-        "*[local-name()='style'] | */*[local-name()='solidFill']"
-    )
-
-
-def _fills_slide(body: Node, height: int) -> bool:
-    """Unlike a caption or a box beside a picture. With no place of its own, it has the layout's."""
-    if body is None or len(place := _place_of(body)) < 4:
-        return body is not None
-    return int(place[1]) < 0.35 * height < int(place[3]) and int(place[2]) > 0.6 * height
+    return not role_of(shape) and not shape.xpath("*[local-name()='style'] | */*[local-name()='solidFill']")
 
 
 def _is_ornament(shape: Node) -> bool:

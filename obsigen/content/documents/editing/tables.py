@@ -14,7 +14,7 @@ from obsigen.content.documents.editing.paragraphs import add_setting, style_name
 from obsigen.content.documents.editing.revisions import Reviser, settings_of
 from obsigen.content.documents.editing.runs import is_word, main_run
 from obsigen.content.documents.formats.package import attribute, is_on, outermost, tag_of, value_at
-from obsigen.content.documents.formats.parts import Node, detach, kin
+from obsigen.content.documents.formats.parts import Node, Parts, detach, kin
 from obsigen.content.documents.jobs import Fault
 
 _TAKEN = ("tblStyle", "bidiVisual", "tblStyleRowBandSize", "tblStyleColBandSize", "jc", "tblCellSpacing")
@@ -34,7 +34,8 @@ _USUAL_WIDTH = 9000  # in twentieths of a point
 _PAGE = (("pgSz", "w"), ("pgMar", "left"), ("pgMar", "right"))
 
 
-def add_row_after(reviser: Reviser, part: str, anchor: Node, texts: Sequence[str]) -> None:
+def add_row_after(reviser: Reviser, part: str, anchor: Node, texts: Sequence[str]) -> list[str]:
+    """Gives notes for the reply."""
     rows = list[Node](outermost(next(anchor.iterancestors("{*}tbl")), "tr"))
     at = rows.index(anchor)
     if any(map(_continues_merge, rows[at + 1 : at + 2])):
@@ -57,9 +58,21 @@ def add_row_after(reviser: Reviser, part: str, anchor: Node, texts: Sequence[str
     while tag_of(holder := anchor.getparent()) == "sdtContent" and anchor.getnext() is None:
         anchor = holder.getparent()
     anchor.addnext(row)
-    if not is_word(row):
-        frame = next(row.iterancestors("{*}graphicFrame")).find("{*}xfrm/{*}ext")
-        frame.set("cy", str(int(frame.get("cy")) + int(row.get("h", "0"))))
+    return [] if is_word(row) else _keep_on_slide(reviser.parts, row)
+
+
+def _keep_on_slide(parts: Parts, row: Node) -> list[str]:
+    """A row is never lower than its text needs, so the heights that leave room can be cut. Gives notes."""
+    offset, extent = next(row.iterancestors("{*}graphicFrame")).find("{*}xfrm")
+    rows, size = row.getparent().findall("{*}tr"), parts.parse(parts.main or "").find("{*}sldSz")
+    room = max(int(extent.get("cy")), int(attribute(size, "cy") or 0) * 19 // 20 - int(offset.get("y")))
+    scale = min(1.0, room / max(1, sum(int(one.get("h", "0")) for one in rows)))
+    for one in rows:
+        one.set("h", str(0 if one is row and scale < 1 else int(int(one.get("h", "0")) * scale)))
+    extent.set("cy", str(sum(int(one.get("h")) for one in rows)))
+    return ["The table filled its slide, so its rows are lower now. See with view_file if it fits."] * (
+        scale < 1
+    )
 
 
 def _models(rows: list[Node], at: int) -> list[Node]:

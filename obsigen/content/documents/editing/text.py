@@ -107,7 +107,9 @@ class Text:
             if isinstance(edit, Comment):
                 add_comment(self._reviser, match.story, match.span, _with_plain_line_ends(edit.text))
             elif isinstance(edit, NewRow):
-                add_row_after(self._reviser, part, node, list(map(_with_plain_line_ends, edit.cells)))
+                self.notes += add_row_after(
+                    self._reviser, part, node, list(map(_with_plain_line_ends, edit.cells))
+                )
             else:
                 self._refuse_additions("", markdown := _with_plain_line_ends(edit.markdown))
                 self._insert(match, node, markdown, _leads(shown), is_row=BORDER in found.old)
@@ -135,6 +137,11 @@ class Text:
         )
         self.notes += inserter.notes
         now = _leads(self._shown())
+        codes = (code.text or "" for code in self._roots[match.place.part].iter("{*}instrText"))
+        if re.search(r"(?m)^#", markdown) and any(code.lstrip().startswith("TOC") for code in codes):
+            self.notes.append(
+                "The table of contents lacks the new heading until the user updates it in Word."
+            )
         moved = {
             old.label.strip("."): now[node].label for node, old in leads.items() if now.get(node, old) != old
         }

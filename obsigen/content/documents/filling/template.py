@@ -39,7 +39,10 @@ def template_of(name: str, data: bytes) -> Template:
         case _:
             raise Fault("is no docx, pptx, xlsx or PDF file, which a `template` must be.")
     if not (template.required or template.optional):
-        raise Fault("has no {{name}} mark, named control or field to fill. Use copy_path and edit_file.")
+        raise Fault(
+            "has no {{name}} mark, named control or field to fill. Copy it, and have edit_file fill the "
+            "copy or give it such marks."
+        )
     return template
 
 

@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterator
+from functools import cached_property
 
 from obsigen.content.documents.formats.marks import Marks, escaped, height_of, marked, marks_of
 from obsigen.content.documents.formats.package import (
@@ -61,10 +62,20 @@ class _Reader:
         }
         self._package, self._notices, self._shown = package, notices, shown
         self._links: dict[str, Link] = {}
-        self._styles = {key: style for _, style in entries("styles") if (key := attribute(style, "styleId"))}
+        self._main = main
         self._lists: dict[str, Numbering] = {}
         self._restarts: dict[tuple[str, int], int] = {}
         self._learn_lists([entry for _, entry in entries("numbering")])
+
+    @cached_property
+    def _styles(self) -> dict[str, Element]:
+        """Parsed when a paragraph names one, since they are often larger than the text."""
+        styles = (
+            style
+            for name in self._package.related(self._main, "styles")
+            for style in self._package.parse(name)
+        )
+        return {key: style for style in styles if (key := attribute(style, "styleId"))}
 
     def part_lines(self, name: str, root: Element) -> Iterator[str]:
         outer, self._links = self._links, self._package.links(name)
@@ -135,7 +146,7 @@ class _Reader:
     def _lineage(self, key: str) -> list[Element]:
         """A style, and those that it is based on."""
         styles: list[Element] = []
-        while (style := self._styles.get(key)) is not None and len(styles) < _BASE_STYLES:
+        while key and (style := self._styles.get(key)) is not None and len(styles) < _BASE_STYLES:
             styles.append(style)
             key = value_at(style, "basedOn")
         return styles

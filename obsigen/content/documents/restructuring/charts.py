@@ -1,9 +1,11 @@
 """The step that adds a chart, and the figures that each chart keeps of its cells."""
 
+import copy
 import io
 import posixpath
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import xlsxwriter
 from lxml import etree
@@ -12,7 +14,7 @@ from obsigen.content.documents.creating.workbook import new_chart
 from obsigen.content.documents.formats.formulas import Reference, Sheets, tokens
 from obsigen.content.documents.formats.package import Package, tag_of
 from obsigen.content.documents.formats.parts import Node, add_child, detach, insert_in_order, kin, parsed
-from obsigen.content.documents.formats.sheets import Area, Position
+from obsigen.content.documents.formats.sheets import Area, Position, area_of
 from obsigen.content.documents.formats.xlsx import StoredCell, Workbook, Worksheet
 from obsigen.content.documents.jobs import NewChart, Step
 from obsigen.content.documents.restructuring.draft import Draft, refused
@@ -50,13 +52,17 @@ def add_chart(draft: Draft, step: Step) -> str:
         )
     prefix, mark, cells = (step.chart.range or "").rpartition("!")
     source = draft.book.sheet(Sheets.of(prefix + mark).names[0]) if prefix else sheet
-    records = find_records(
-        draft, source, cells=cells or None, table=step.table, named=step.chart.series or ()
-    )
+    is_across = bool(area := area_of(cells)) and area is not None and area.size[1] > 2 * area.size[0] > 2
+    if area and is_across:
+        records = Records(source, area._replace(top=area.top + 1), {}, area.top)
+    else:
+        records = find_records(
+            draft, source, cells=cells or None, table=step.table, named=step.chart.series or ()
+        )
     records.require_unbroken("Give the chart a `range` without them")
     if records.header is None and not any(records.titles.values()):
         raise refused(f"the chart needs a header row above {records.area}")
-    drawn = _drawn(draft, records, step.chart)
+    drawn = _drawn(draft, records, step.chart, is_across=is_across)
     drawing = _drawing_of(draft, sheet)
     part = draft.parts.free_name(posixpath.join(posixpath.dirname(draft.book.part), "charts/chart1.xml"))
     draft.parts.write(part, drawn.read("xl/charts/chart1.xml"), _CHART)
@@ -64,7 +70,7 @@ def add_chart(draft: Draft, step: Step) -> str:
     _spell_out_defaults(chart)
     for name in chart.iterfind(".//{*}ser/{*}tx//{*}f"):  # the header may lie further up than the range
         title = _reference(name.text)
-        if title and records.header and records.header != records.area.top - 1:
+        if title and not is_across and records.header and records.header != records.area.top - 1:
             name.text = str(Reference(title.sheets, (title.corners[0]._replace(row=records.header),)))
     (anchor,) = parsed(drawn.read("xl/drawings/drawing1.xml"))
     root = draft.parts.parse(drawing)
@@ -76,11 +82,48 @@ def add_chart(draft: Draft, step: Step) -> str:
     anchor.find(".//{*}cNvPr").attrib.update({"id": str(number), "name": f"Chart {number - 1}"})
     root.append(anchor)
     _keep_figures(draft.book, chart, lambda *_: True)
-    plotted = ", ".join(node.text for node in chart.iterfind(".//{*}ser/{*}tx//{*}v"))
+    for axis_format in chart.iterfind(".//{*}catAx/{*}numFmt"):  # LibreOffice goes by this, not by the cells
+        axis_format.set("formatCode", chart.findtext(".//{*}cat//{*}formatCode") or "General")
+    plotted = ", ".join(node.text for node in chart.iterfind(".//{*}ser/{*}tx//{*}v")) or "the figures"
     return (
         f"Added a {step.chart.type} chart of {plotted} from {source.name}!{records.area}, at "
         f"{sheet.name}!{place}."
     )
+
+
+def add_series(draft: Draft, records: Records, rows: range) -> None:
+    """A chart that has a series for each record gets one for each of the new rows after them."""
+    charts = ((sheet, chart) for sheet in draft.book.sheets for chart in draft.charts(sheet))
+    for sheet, chart in charts if rows[0] == records.area.bottom + 1 else ():
+        series = chart.findall(".//{*}ser")
+        plotted = [
+            cells.area().top
+            for one in series
+            if (cells := _reference(one.findtext("{*}val//{*}f")))
+            and cells.area().size[0] == 1
+            and draft.names.sheets(cells.sheets, sheet.name) == [records.sheet.name]
+        ]
+        if (
+            len(series) < 2
+            or len(plotted) < len(series)
+            or plotted[-len(records.rows) :] != list(records.rows)
+        ):
+            continue
+        highest = max(int(node.get("val")) for one in series for node in one.iter("{*}idx", "{*}order"))
+        for number, row in reversed(list(enumerate(rows, highest + 1))):
+            series[-1].addnext(new := copy.deepcopy(series[-1]))
+            for node in list(new):
+                if tag_of(node) in ("idx", "order"):
+                    node.set("val", str(number))
+                elif tag_of(node) in ("spPr", "dPt", "extLst", "trendline"):
+                    detach(node)
+            for node in new.iterfind("*/*/{*}f"):
+                if (cells := _reference(node.text)) and {corner.row for corner in cells.corners} == {
+                    plotted[-1]
+                }:
+                    node.text = str(
+                        replace(cells, corners=tuple(one._replace(row=row) for one in cells.corners))
+                    )
 
 
 def refresh_charts(draft: Draft, has_changed: Callable[[str, Area], bool]) -> None:
@@ -89,18 +132,27 @@ def refresh_charts(draft: Draft, has_changed: Callable[[str, Area], bool]) -> No
         _keep_figures(draft.book, chart, has_changed)
 
 
-def _drawn(draft: Draft, records: Records, wanted: NewChart) -> Package:
+def _drawn(draft: Draft, records: Records, wanted: NewChart, *, is_across: bool) -> Package:
     """A workbook that has only the chart, whose parts are then taken over."""
     cells = draft.book.values(records.sheet, records.rows[:200])
-    is_figure = {
-        at[1]
+    figures = [
+        at
         for at, cell in cells.items()
-        if isinstance(cell.value, float) and not draft.book.style(cell.style).is_date
-    }
-    titles = {column: records.titles.get(column, "") for column in records.columns[1:]}
-    book = xlsxwriter.Workbook(file := io.BytesIO(), {"in_memory": True})
+        if records.area.holds(*at)
+        and isinstance(cell.value, float)
+        and not draft.book.style(cell.style).is_date
+    ]
     area = records.area._replace(top=records.area.top - 1)
-    chart = new_chart(book, wanted, records.sheet.name, area, titles, sorted(is_figure & titles.keys()))
+    titles = {column: records.titles.get(column, "") for column in records.columns[1:]}
+    if is_across:
+        area = area._replace(left=min((at[1] for at in figures), default=area.left + 1) - 1)
+        titles = {row: str(cells.get((row, area.left), StoredCell(0, 0)).value or "") for row in records.rows}
+    figured = sorted({at[not is_across] for at in figures} & titles.keys())
+    book = xlsxwriter.Workbook(file := io.BytesIO(), {"in_memory": True})
+    has_theme = bool(draft.parts.related(draft.book.part, "theme"))
+    chart = new_chart(
+        book, wanted, records.sheet.name, area, titles, figured, is_across=is_across, has_theme=has_theme
+    )
     book.add_worksheet(records.sheet.name).insert_chart(0, 0, chart)
     book.close()
     return Package(file.getvalue())

@@ -145,7 +145,7 @@ class Filling:
 
     def _style_rows(self) -> None:
         move, xml = self._move, self._xml
-        like = move.like or 0
+        like, number = move.like or 0, self._draft.styles.setting
         looks = {row: {at: cell.style for at, cell in cells.items()} for row, cells in self._near.items()}
         for column, style in looks.get(like, {}).items():  # the mark on one cell is not the list's look
             above, second, below = (looks.get(like + down, {}).get(column) for down in (-1, -2, 1))
@@ -159,7 +159,8 @@ class Filling:
             cells = {
                 at: has.get(at, RawCell()).styled(style)
                 for at, style in styles.items()
-                if not has.get(at, RawCell()).style
+                if not (old := has.get(at, RawCell()).style)
+                or number(old, "numFmtId") != number(style, "numFmtId") != "0"
             }
             xml.put(
                 row, cells, attributes if move.is_whole and not xml.rows.get(row, RawRow()).inside else None

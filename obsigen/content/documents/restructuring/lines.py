@@ -1,8 +1,8 @@
 """The steps that insert, append and delete rows and columns."""
 
 import itertools
-from collections.abc import Iterator
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from obsigen.content.documents.editing.growth import is_record
@@ -17,7 +17,8 @@ from obsigen.content.documents.formats.sheets import (
 )
 from obsigen.content.documents.formats.xlsx import Worksheet
 from obsigen.content.documents.jobs import CellEdit, Fault, NewCell, Step, listed
-from obsigen.content.documents.restructuring.draft import Draft, RawCell, SheetXml, refused
+from obsigen.content.documents.restructuring.charts import add_series
+from obsigen.content.documents.restructuring.draft import Draft, RawCell, RawFormula, SheetXml, refused
 from obsigen.content.documents.restructuring.filling import Filling
 from obsigen.content.documents.restructuring.following import carry_out
 from obsigen.content.documents.restructuring.lists import Records, blocks_in, checked_area, find_records
@@ -57,33 +58,68 @@ def append_rows(draft: Draft, step: Step) -> str:
     return f"Appended {new} to {joined} on {sheet.name}."
 
 
-def join_written_rows(draft: Draft) -> None:
-    """Records that are written right below a plain list join it, as they would an Excel table."""
+def join_written_lines(draft: Draft) -> None:
+    """What is written right after a plain list joins it, as a row would an Excel table."""
     for sheet in draft.worksheets:
-        edits, xml = draft.cells.get(sheet.name, {}), draft.xml(sheet)
-        rows: dict[int, dict[int, CellEdit]] = {}
-        for (row, column), edit in edits.items():
-            rows.setdefault(row, {})[column] = edit
-        free = [
-            row
-            for row in sorted(rows)
-            if not any(xml.cells(row).get(at, RawCell()).is_filled for at in rows[row])
-        ]
-        if not free or free[0] - 1 in rows or len(rows[free[0]]) < 2 or draft.book.tables(sheet):
-            continue
-        if not xml.cells(free[0] - 1).get(left := min(rows[free[0]]), RawCell()).is_filled:
-            continue
-        with suppress(Fault):  # it is no list
-            records = find_records(draft, sheet, cells=cell_name(free[0] - 1, left))
-            below = itertools.count(records.area.bottom + 1)
-            lines = itertools.takewhile(lambda row: row in free and is_record([*rows[row].values()]), below)  # noqa: B023
-            if (
-                (count := len(list(lines)))
-                and len(records.rows) > 1
-                and left == records.area.left
-                and not records.breaks
-            ):
-                _join(draft, records, Insertion(sheet=sheet.name, at=free[0], count=count, pushes=False))
+        if (edits := draft.cells.get(sheet.name)) and not draft.book.tables(sheet):
+            _ = _join_records(draft, sheet, edits) or any(
+                _join_figures(draft, sheet, edits, axis) for axis in Axis
+            )
+
+
+def _new_lines(
+    xml: SheetXml, edits: Mapping[Position, CellEdit], axis: Axis
+) -> dict[int, dict[int, CellEdit]]:
+    """The first run of lines that are written only where they were empty, each with its edits."""
+    lines, taken = dict[int, dict[int, CellEdit]](), set[int]()
+    for row, written in itertools.groupby(sorted(edits), lambda at: at[0]):
+        cells = xml.cells(row)
+        for at in written:
+            lines.setdefault(at[axis], {})[at[axis.other]] = edits[at]
+            taken.update([at[axis]] if cells.get(at[1], RawCell()).is_filled else ())
+    first = min(lines.keys() - taken, default=0)
+    run = itertools.takewhile(lambda line: line in lines and line not in taken, itertools.count(first))
+    return {line: lines[line] for line in run}
+
+
+def _join_records(draft: Draft, sheet: Worksheet, edits: Mapping[Position, CellEdit]) -> bool:
+    rows = _new_lines(xml := draft.xml(sheet), edits, Axis.ROWS)
+    count = len(list(itertools.takewhile(lambda row: is_record([*row.values()]), rows.values())))
+    top, cells = next(iter(rows.items()), (0, {}))
+    if not count or len(cells) < 2 or not xml.cells(top - 1).get(min(cells), RawCell()).is_filled:
+        return False
+    try:
+        records = find_records(draft, sheet, cells=cell_name(top - 1, min(cells)))
+    except Fault:  # it is no list
+        return False
+    if (
+        len(records.rows) < 2
+        or records.breaks
+        or (records.area.bottom, records.area.left) != (top - 1, min(cells))
+    ):
+        return False
+    _join(draft, records, Insertion(sheet=sheet.name, at=top, count=count, pushes=False))
+    return True
+
+
+def _join_figures(draft: Draft, sheet: Worksheet, edits: Mapping[Position, CellEdit], axis: Axis) -> bool:
+    """A total takes in the figures that are typed between it and its range, but no formula such as a mean."""
+    lines = _new_lines(xml := draft.xml(sheet), edits, axis)
+    count = len(list(itertools.takewhile(lambda line: has_figures(line.values()), lines.values())))
+    if not count or not (summed := _summed_before(xml, axis, at := min(lines), at + count)):
+        return False
+    move = Insertion(sheet=sheet.name, axis=axis, at=at, count=count, pushes=False, records=summed)
+    carry_out(draft, sheet, move)
+    draft.moved.append((sheet.name, axis.spanning(Area(), at, move.lines[-1])))
+    return True
+
+
+def has_figures(edits: Iterable[CellEdit]) -> bool:
+    """Whether typed numbers are at least as many as formulas."""
+    blocks = (edit.rows or [[NewCell(edit.value, edit.formula)]] for edit in edits)
+    cells = (cell for block in blocks for row in block for cell in row)
+    values = [cell.value for cell in cells if cell.formula or type(cell.value) in (int, float)]
+    return 2 * values.count(None) <= len(values) > 0
 
 
 def _join(draft: Draft, records: Records, move: Insertion) -> None:
@@ -94,6 +130,29 @@ def _join(draft: Draft, records: Records, move: Insertion) -> None:
         move = replace(move, records=new._replace(bottom=new.top), like=new.top)
     _insert(draft, records.sheet, move, filled=new)
     _extend_additions(draft, records, move)
+    _fill_usual_formulas(draft, records, move)
+    add_series(draft, records, move.lines)
+
+
+def _fill_usual_formulas(draft: Draft, records: Records, move: Insertion) -> None:
+    """Where most records have a formula, and the last few happen to have none."""
+    xml, rows = draft.xml(records.sheet), records.rows[-_MOST_ADDED:]
+    empty = [
+        at
+        for at in records.columns
+        if not any(xml.cells(row).get(at, RawCell()).is_filled for row in (*rows[-1:], move.at))
+    ]
+    formulas = xml.formulas() if empty and rows else {}
+    for column in empty if formulas else ():
+        own = ((row, raw) for row in rows if (raw := formulas.get((row, column))))
+        texts = Counter(
+            Formula(raw.formula.text, move.at - row).text
+            for row, raw in own
+            if b"array" not in raw.attributes
+        )
+        if texts and (usual := texts.most_common(1)[0])[1] * 2 > len(rows):
+            new = {(row, column): RawFormula(Formula(usual[0], row - move.at), b"") for row in move.lines}
+            xml.put_formulas(new, keep_values=False)
 
 
 def _extend_additions(draft: Draft, records: Records, move: Insertion) -> None:
@@ -114,7 +173,7 @@ def _extend_additions(draft: Draft, records: Records, move: Insertion) -> None:
 
 
 def insert_lines(draft: Draft, step: Step, *, is_filled_later: bool) -> str:
-    """With `is_filled_later`, the call goes on to write cells, so the lines are more than a gap."""
+    """With `is_filled_later`, the call goes on to write figures, so the lines are more than a gap."""
     sheet, axis, at = draft.book.sheet(step.sheet), *_axis_and_line(step)
     count = len(step.rows) if step.rows else step.count
     xml = draft.xml(sheet)
@@ -152,6 +211,7 @@ def insert_lines(draft: Draft, step: Step, *, is_filled_later: bool) -> str:
     _insert(draft, sheet, move, filled=filled)
     if records and axis is Axis.ROWS and step.rows:
         _extend_additions(draft, Records(sheet, records, {}), move)
+        add_series(draft, Records(sheet, records, {}), move.lines)
     if step.rows:
         first = min(
             (
@@ -305,15 +365,8 @@ def _joined(draft: Draft, sheet: Worksheet, axis: Axis, at: int, *, is_filled: b
         if at == data.top or (at == data.bottom + 1 and (table.has_totals or is_filled)):
             return data
     xml, figures, words = draft.xml(sheet), set[int](), set[int]()
-    totals = [
-        area
-        for (position, raw) in xml.formulas().items()
-        if at <= position[axis] < at + (_TOTALS_WITHIN if is_filled else 2)
-        for area in _summed(raw.formula, position, axis)
-        if axis.span(area)[1] == at - 1
-    ]
-    if totals:
-        return axis.spanning(Area(), max(area[axis] for area in totals), at - 1)
+    if is_filled and (summed := _summed_before(xml, axis, at, at)):
+        return summed
     for cells in draft.book.rows(sheet) if is_filled else ():
         for cell in cells:
             if cell.value is not None:
@@ -325,6 +378,18 @@ def _joined(draft: Draft, sheet: Worksheet, axis: Axis, at: int, *, is_filled: b
     if axis is Axis.ROWS and at in figures and at - 1 in words - figures:
         return Area(top=at, bottom=next(line for line in itertools.count(at) if line + 1 not in figures))
     return None
+
+
+def _summed_before(xml: SheetXml, axis: Axis, line: int, totals: int) -> Area | None:
+    """The lines that end before `line`, if a total in the line `totals` or soon after adds them up."""
+    areas = [
+        area
+        for position, raw in xml.formulas().items()
+        if totals <= position[axis] < totals + _TOTALS_WITHIN
+        for area in _summed(raw.formula, position, axis)
+        if axis.span(area)[1] == line - 1
+    ]
+    return axis.spanning(Area(), max(area[axis] for area in areas), line - 1) if areas else None
 
 
 def _summed(formula: Formula, position: Position, axis: Axis) -> Iterator[Area]:

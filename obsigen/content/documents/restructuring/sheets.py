@@ -45,7 +45,7 @@ def add_sheet(draft: Draft, step: Step) -> str:
     namespace = etree.QName(draft.parts.parse(draft.book.part)).namespace
     part = draft.parts.free_name(posixpath.join(posixpath.dirname(draft.book.part), "worksheets/sheet1.xml"))
     draft.parts.write(part, f'<worksheet xmlns="{namespace}">{_EMPTY}</worksheet>'.encode(), _TYPE)
-    _list_sheet(draft, name, part)
+    _list_sheet(draft, name, part, step.before)
     if step.rows:
         write_block(draft, Worksheet(name, part, "worksheet", hidden=False), (1, 1), step.rows)
     return f"Added the sheet {name}."
@@ -87,7 +87,7 @@ def copy_sheet(draft: Draft, step: Step) -> str:
 
     draft.book = draft.book.with_parts(draft.parts.changes())  # so that the copy's tables can be read
     rewrite_sheet(draft, new, change)
-    _copy_names(draft, sheet, _list_sheet(draft, name, new.part), change)
+    _copy_names(draft, sheet, _list_sheet(draft, name, new.part, step.before), change)
     draft.moved.append((name, _NO_CELL))
     return (
         f"Copied the sheet {sheet.name} to {name}"
@@ -161,15 +161,20 @@ def _new_name(draft: Draft, name: str, own: Worksheet | None = None) -> str:
     return name
 
 
-def _list_sheet(draft: Draft, name: str, part: str) -> int:
-    """At the end, so that no sum across sheets takes it in. Gives its index."""
-    listing = draft.parts.parse(draft.book.part).find("{*}sheets")
+def _list_sheet(draft: Draft, name: str, part: str, before: str | None) -> int:
+    """Gives its index. At the end, no sum across sheets takes it in."""
+    root = draft.parts.parse(draft.book.part)
+    listing = root.find("{*}sheets")
+    index = listing.index(_entry(draft, _any_sheet(draft, before))) if before else len(listing)
     number = max(int(entry.get("sheetId")) for entry in listing) + 1
-    key = draft.parts.link(draft.book.part, "worksheet", part)
-    add_child(listing, "sheet", name=name, sheetId=str(number)).set(
-        f"{{{draft.parts.related_namespace}}}id", key
-    )
-    return len(listing) - 1
+    listing.insert(index, entry := add_child(listing, "sheet", name=name, sheetId=str(number)))
+    entry.set(f"{{{draft.parts.related_namespace}}}id", draft.parts.link(draft.book.part, "worksheet", part))
+    for path, setting in (("definedNames", "localSheetId"), ("bookViews", "activeTab")):
+        for node in root.iterfind(f"{{*}}{path}/*[@{setting}]"):
+            node.set(setting, str(int(node.get(setting)) + (int(node.get(setting)) >= index)))
+    if before:
+        draft.moved.append((name, Area()))
+    return index
 
 
 def _renamed(formula: Formula, old: str, new: str, tables: Mapping[str, str] | None = None) -> str | None:

@@ -37,7 +37,7 @@ _COUNTING = {"OFFSET": (1, 2), "INDEX": (1, 2), "VLOOKUP": (2,), "HLOOKUP": (2,)
 def edit_workbook(job: EditCells, data: bytes, *, use_libreoffice: bool = True) -> tuple[Written, bytes]:
     book = open_workbook(data, changes_sheets=any(step.op.endswith("_sheet") for step in job.steps))
     notes, told = list[str](), list[str]()
-    insert = partial(lines.insert_lines, is_filled_later=bool(job.edits))
+    insert = partial(lines.insert_lines, is_filled_later=lines.has_figures(job.edits))
     for number, step in enumerate(job.steps, 1):
         try:
             told.append(_STEPS.get(step.op, insert)(draft := Draft(book), step))
@@ -48,7 +48,7 @@ def edit_workbook(job: EditCells, data: bytes, *, use_libreoffice: bool = True) 
             raise Fault(f"{fault}{which}", fault.code) from None
     if job.edits:
         writing.write(draft := Draft(book), job.edits)
-        lines.join_written_rows(draft)
+        lines.join_written_lines(draft)
         book = _settled(draft, notes, told, use_libreoffice)
     notes = [*list(dict.fromkeys(notes))[:_NOTES], *book.package.signature_notes()]
     deletes = any(step.op.startswith(("delete", "remove")) for step in job.steps)

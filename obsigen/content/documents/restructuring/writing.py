@@ -195,15 +195,28 @@ def _look_like_neighbour(
         )
 
     own = [row for row, at in edits if at == column]
-    source = next((at for at in range(column - 1, 0, -1) if had(top, at) or (top, at) not in edits), 0)
+    before = (at for at in range(column - 1, 0, -1) if had(top, at) or (top, at) not in edits)
+    source = next((at for at in itertools.islice(before, 2) if had(top, at)), 0)
     is_placeholder = len(own) > 1 and str(old.get(start, StoredCell(*start)).value).startswith("Column")
     if (
-        not (had(top, source) and had(top + 1, source))
+        not any(had(row, source) for row in (top + 1, *sorted(own)[1:2]))
         or any(had(row, column) for row in own[is_placeholder:])
         or (len(own) < 2 and had(top - 1, source))
     ):
         return
     xml, styles = draft.xml(sheet), draft.styles
+    for merge in xml.root.findall("{*}mergeCells/*"):  # a header that spans rows
+        area = checked_area(merge.get("ref"))
+        new, listing = area._replace(left=column, right=column), merge.getparent()
+        is_free = not any(checked_area(other.get("ref")).overlap(new) for other in listing)
+        if (
+            area[:2] == (top, source)
+            and area.size[1] == 1
+            and is_free
+            and sum(new.holds(row, column) for row in own) == 1
+        ):
+            add_child(listing, "mergeCell", ref=str(new))
+            listing.set("count", str(len(listing)))
     if xml.column_setting(column, "width") is None and xml.column_setting(source, "width"):
         xml.set_width(column, min(xml.width(source), 20))
     for row in itertools.takewhile(
