@@ -189,8 +189,9 @@ def end_turn(call: Call, _: NoArguments) -> Ended:
         )
         for change in summary.listed
     ]
+    may_have_lost = _may_hold_office_files(call, summary, is_earlier=bool(earlier))
     return Ended(
-        lost=lost_in(turn.name if earlier else turn.id) if _may_hold_office_files(summary) else [],
+        lost=lost_in(turn.name if earlier else turn.id) if may_have_lost else [],
         turn=turn.name,
         changes=listed,
         locations={
@@ -207,9 +208,11 @@ def end_turn(call: Call, _: NoArguments) -> Ended:
     )
 
 
-def _may_hold_office_files(summary: Summary) -> bool:
-    names = (change.path.name.lower() for change in summary.listed)
-    return len(summary.listed) < summary.total or any(name.endswith(OFFICE_ENDINGS) for name in names)
+def _may_hold_office_files(call: Call, summary: Summary, *, is_earlier: bool) -> bool:
+    if is_earlier and len(summary.listed) < summary.total:
+        return True
+    changes = summary.listed if is_earlier else call.turn.journal.changes()
+    return any(change.path.name.lower().endswith(OFFICE_ENDINGS) for change in changes)
 
 
 def _ended_before(call: Call) -> tuple[Summary, Verification | None] | None:

@@ -191,7 +191,7 @@ def approve_command(
     if isinstance(decision, Allow) and lending.needs_consent(command, approved=approval in turn.approved):
         decision = Ask(Reason.LEND, decision.unlocks_autorun, decision.read_only)
     answer = _obtain(call, command, cwd, launch, decision, lending) if isinstance(decision, Ask) else None
-    launch = replace(launch, unasked=command.risk <= Risk.APPEND, uses_git="git" in command.programs)
+    launch = replace(launch, unasked=command.risk <= Risk.APPEND, uses_git=command.reads_history)
     has_consent = answer or (secrets and approval in turn.approved)
     launch = lending.given(launch) if has_consent or not launch.unasked else launch
     if answer:

@@ -214,10 +214,10 @@ class Turn:
         self.advance(Event.END)
         try:
             self.commands.close()
+            self.journal.end(verification)
             changes = self.journal.changes()
             if not any(change.path.share.backing for change in changes):
                 drop_copies(self.id)
-            self.journal.end(verification)
             summary = summarize(changes)
             record(summary.entry(self.id, verification))
             return summary

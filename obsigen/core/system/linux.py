@@ -71,10 +71,13 @@ def kernel_version() -> tuple[int, ...]:
 
 
 def open_without_links(directory: str) -> int | None:
-    with suppress(OSError):
+    try:
         path = os.fsencode(directory)
         return libc.call("syscall", _OPENAT2, _AT_FDCWD, path, _WITHOUT_LINKS, len(_WITHOUT_LINKS))
-    return None
+    except FileNotFoundError:
+        raise
+    except OSError:
+        return None
 
 
 def open_nameless(dir_fd: int, mode: int) -> int | None:

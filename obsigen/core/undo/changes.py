@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from obsigen.core.access.ignoring import Ignoring
@@ -22,7 +23,7 @@ _Rules = dict[tuple[str, tuple[str, ...]], Ignoring]
 """A cache of the ignore rules in force, by share and directory."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Change:
     path: SharedPath
     change: _Verb
@@ -31,7 +32,7 @@ class Change:
     source: SharedPath | None = None
     """Where a renamed path came from."""
 
-    @property
+    @cached_property
     def autorun(self) -> bool:
         return bool(autorun_by(self.path) or protected_by(self.path))
 

@@ -8,6 +8,7 @@ import xlsxwriter
 
 from harness.validation import new_errors
 from obsigen.content.documents import jobs, worker
+from obsigen.core.base.errors import Refusal
 from obsigen.tools.documents.workbook import WorkbookArguments
 from obsigen.tools.files.write import Replacement
 
@@ -25,7 +26,10 @@ WRITTEN = {}
 
 
 def perform(job, data):
-    answer, content = worker.perform(job, data)
+    try:
+        answer, content = worker.perform(job, data)
+    except Refusal as refusal:
+        raise jobs.as_fault(refusal) from None
     if content.startswith(b"PK"):
         assert isinstance(job, jobs.Unpack) or not (errors := new_errors(data, content)), errors
         written(content)

@@ -103,7 +103,7 @@ def test_the_other_sides_changes_are_read_but_not_where_they_would_bare_a_token(
     assert read(changed("Days: ", "60")).text == "Days: 60\n"
     assert read(changed("Days: ", "60"), changes=True).text.startswith("Days: {--30--}")
     assert "{++60++}{>>Counsel" in read(changed("Days: ", "60"), changes=True).text
-    with pytest.raises(Refusal, match="has a token among its changes"):
+    with pytest.raises(jobs.Fault, match="has a token among its changes"):
         read(changed(TOKEN[:12], TOKEN[12:]), changes=True)
 
 

@@ -11,7 +11,7 @@ from openpyxl.utils import get_column_letter
 from pydantic import ValidationError
 
 from obsigen.content.documents import jobs
-from tests.content.documents.making import parts, read, restructured, table, workbook
+from tests.content.documents.making import parts, read, restructured, workbook
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*extension is not supported")
 
@@ -55,6 +55,17 @@ def _sales(*, as_table):
 @pytest.fixture(params=[True, False], ids=["table", "plain list"])
 def sales(request):
     return _sales(as_table=request.param)
+
+
+def table(rows):
+    """Its formulas have no values yet."""
+
+    def fill(book, sheet):
+        book.calc_on_load = True
+        for number, row in enumerate(rows):
+            sheet.write_row(number, 0, row)
+
+    return workbook(fill)
 
 
 def opened(data, **options):

@@ -102,7 +102,7 @@ class SlideMaker:
         if usual and purpose != "cover":
             (layout := Layout(self._parts, usual.layout)).follow(usual.title, usual.body)
             is_for_text = usual.body is not None and layout.has_room(area)
-            if is_for_text or layout.body is None:
+            if is_for_text or (layout.body is None and (purpose == "title" or usual.has_own_look)):
                 return layout
         layout = best_layout(self._parts, self._slides, self._beside, purpose, area)
         if usual and layout.name == usual.layout:

@@ -53,6 +53,10 @@ class Precedent:
         self.fixtures: list[Node] = []
         """Those that most slides have, such as a logo."""
 
+    @property
+    def has_own_look(self) -> bool:
+        return bool(self.fixtures) or self.root.find("{*}cSld/{*}bg") is not None
+
     def box(self, shape: Node) -> Box | None:
         return self._layout.box_on_slide(shape) if self._layout and shape is not None else None
 

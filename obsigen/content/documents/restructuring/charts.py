@@ -237,7 +237,9 @@ def _write_cache(book: Workbook, holder: Node, area: Area, values: dict[Position
             detach(cache)
         return
     cells = [values.get(position) or StoredCell(*position) for position in area.positions()]
-    if cache is None or not len(cache):  # as XlsxWriter leaves it, which has not seen the cells
+    if cache is None or not cache.findtext(
+        "{*}pt/{*}v"
+    ):  # as XlsxWriter leaves it, which has not seen the cells
         is_text = tag_of(holder.getparent()) in ("tx", "cat", "xVal") and any(
             type(cell.value) is str for cell in cells
         )

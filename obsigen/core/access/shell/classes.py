@@ -30,6 +30,7 @@ _ENQUIRIES = ((Word("--version"),), (Word("--help"),))
 # Neither the shell nor the programs that it starts read variables with such names.
 _PRIVATE_VARIABLE = re.compile(r"[a-z][a-z0-9]*")
 _MAX_DIRECTORY_CHANGES = 4
+_WRITING_HISTORY = ("add", "commit")
 _MAX_PATHS = 2_000
 
 
@@ -58,6 +59,7 @@ class Command:
     line: str
     risk: Risk
     programs: tuple[str, ...] = ()
+    reads_history: bool = False  # It has a git command that may print what a history holds.
     paths: tuple[str, ...] = ()  # Words that may be paths, relative to where the line starts.
     needs_outside: str | None = None  # A program that cannot work in the fence...
     network_is_enough: bool = False  # ...unless this is set and the share's network is on.
@@ -90,6 +92,7 @@ def classify(line: str) -> Command:
         line,
         risk,
         programs=tuple(dict.fromkeys(found.programs)),
+        reads_history=found.reads_history,
         paths=_paths(parts, found.directories)[:_MAX_PATHS],
         needs_outside=outsiders[0][0] if outsiders else None,
         network_is_enough=bool(outsiders) and outsiders[0][1].network_is_enough,
@@ -129,6 +132,7 @@ class _Breakdown:
 
     parts: list[Part] = field(default_factory=list)
     programs: list[str] = field(default_factory=list)
+    reads_history: bool = False
     directories: list[str] = field(default_factory=list)
     outsiders: list[tuple[str, Outsider]] = field(default_factory=list)
 
@@ -168,6 +172,7 @@ class _Breakdown:
             return
         self.programs.append(name)
         arguments = words[1:]
+        self.reads_history |= name == "git" and not (arguments and arguments[0].text in _WRITING_HISTORY)
         known = longest_name([name, *(word.text for word in arguments[:3])], tables().programs)
         if arguments in _ENQUIRIES and trusted_program(name):
             self.parts.append(Part(Risk.READ, spellings, only_read_only=True))

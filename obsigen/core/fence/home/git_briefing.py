@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import obsigen
 from obsigen.core.access.causes import Kind, Rule, rule_remedy
 from obsigen.core.access.fence_policy import Many, Place
-from obsigen.core.access.paths import holder_of
+from obsigen.core.access.paths import holder_of, is_within
 from obsigen.core.access.share import Share
 from obsigen.core.base.profiles import load_profile
 
@@ -24,9 +24,19 @@ _STARTER = """#!/bin/sh
 set -f; IFS=:
 for place in ${{PATH#*{own}:}} /usr/bin; do [ "$place" != {own} ] && [ -x "$place/git" ] && break; done
 case $1 in {direct}) exec "$place/git" "$@";; esac
+{shortcut}
 [ -x {python} ] && exec {python} -IS -c {start} {directory} "$place/git" "$@"
 exec "$place/git" "$@"
 """
+# Python takes longer to start than most git commands to run. Where git ignores every masked file and tracks
+# none, these have nothing to allow for.
+_SHORTCUT = """case $1:$GIT_DIR$GIT_WORK_TREE in status:|diff:|add:|commit:)
+  plain=$GIT_CONFIG_GLOBAL; [ "$plain" = {config} ] && plain={plain}
+  case $PWD/ in {cases} esac
+esac"""
+_IF_IGNORED = '[ "$(GIT_CONFIG_GLOBAL=$plain "$place/git" check-ignore -- {paths} 2>&-)" = {lines} ] && '
+_RUN_PLAINLY = '{ [ "$1" = status ] && GIT_CONFIG_GLOBAL=$plain; exec "$place/git" "$@"; }'
+_MOST_MASKS_CHECKED = 50
 _START = "import sys; sys.path.append(sys.argv[1]); from git_front.main import main; main(*sys.argv[1:])"
 
 Views = tuple[tuple[str, str], ...]
@@ -87,11 +97,23 @@ def front_files(directory: str, terms: GitTerms) -> dict[str, str]:
     starter = _STARTER.format(
         own=shlex.quote(f"{directory}/bin"),
         direct="|".join(direct),
+        shortcut="" if terms.views else _shortcut(directory, briefing["shares"], list(briefing["masked"])),
         python=shlex.quote(os.path.realpath(sys.executable)),
         start=shlex.quote(_START),
         directory=shlex.quote(directory),
     )
     return {"bin/git": starter, "fence.json": json.dumps(briefing), **_sources()}
+
+
+def _shortcut(directory: str, shares: list[str], masked: list[str]) -> str:
+    cases = []
+    for share in sorted(shares, key=len):  # a folder in another is judged with all of that one's masks
+        paths = [path for path in masked if is_within(path, share)]
+        words = {"paths": shlex.join(paths), "lines": shlex.quote("\n".join(paths))}
+        line = (_IF_IGNORED.format_map(words) if paths else "") + _RUN_PLAINLY
+        cases.append(f"{shlex.quote(share)}/*) {line if len(paths) <= _MOST_MASKS_CHECKED else ''};;")
+    config, plain = (shlex.quote(f"{directory}/{name}") for name in ("config", "plain-config"))
+    return _SHORTCUT.format(config=config, plain=plain, cases=" ".join(cases))
 
 
 def read_report(path: str) -> tuple[bool, str | None]:

@@ -72,6 +72,7 @@ class History:
         self._loose_blobs: set[str] = set()
         self._packed: dict[str, Files] = {}
         self._rules: dict[str, Rule | None] = {}
+        self._learnt: set[Pair] = set()
         self._facts: object = None
         self._latest: tuple[Terms, object, View | None] | None = None
 
@@ -92,7 +93,7 @@ class History:
         """None if nothing in the history is masked. Raises `Unreadable` or `OSError`."""
         if not self.is_current(terms):
             if not self._latest or self._latest[0] != terms:
-                self._rules = {}
+                self._rules, self._learnt = {}, set()
                 known_values.forget(f"{terms.tops[0]}/.git")  # a file may have been revealed
             stamps = self._stamps()
             os.makedirs(self._workplace, mode=0o700, exist_ok=True)
@@ -139,7 +140,8 @@ class History:
             blobs = (self._loose_blobs & loose) | {name for name, kind, _ in cruft if kind == "blob"}
             masked |= dict.fromkeys(blobs - {blob for _, blob in chain(committed, staged)}, "")
         large_files = self._read(objects, masked, terms)
-        _learn_lone_secrets(objects, chain(committed, staged), terms)
+        _learn_lone_secrets(objects, (committed | staged) - self._learnt, terms)
+        self._learnt = committed | staged
         if not masked:
             return None
         options = [(share.hide, share.reveal, share.linked) for share in terms.shares]

@@ -79,9 +79,13 @@ class Capture:
         if self._tree.glance(source).kind == "directory":
             inside = [inner for inner, _ in self._tree.beneath(source)]
             for inner in inside:
-                self._add(inner, only_moves=True)
+                if self._recorder.pending.get(inner, ABSENT) is None:  # it has its row, and is not held open
+                    self.paths[inner] = None
+                else:
+                    self._add(inner, only_moves=True)
+            known = ABSENT if destination and not self._tree.glance(destination).exists else None
             for inner in inside if destination else ():
-                self._add(f"{destination}{inner[len(source) :]}")
+                self._add(f"{destination}{inner[len(source) :]}", known=known)
 
     def on_one_device(self, source: str, destination: str) -> bool:
         while destination and not (holder := self._tree.glance(destination)).exists:
@@ -94,8 +98,8 @@ class Capture:
             if not self._recorder.record.share_of(path) or self._add(path).exists:
                 break
 
-    def _add(self, path: str, *, only_moves: bool = False) -> State:
-        state = self._tree.observe(path)
+    def _add(self, path: str, *, only_moves: bool = False, known: State | None = None) -> State:
+        state = known or self._tree.observe(path)
         if path in self.paths:
             return state
         self.paths[path] = None

@@ -159,8 +159,11 @@ class TurnRecord:
 
     def share_of(self, path: str) -> Share | None:
         """The innermost share that holds a path."""
-        roots = [root for root in self.shares if is_within(path, root)]
-        return self.shares[max(roots, key=len)] if roots else None
+        innermost = ""
+        for root in self.shares:
+            if len(root) > len(innermost) and is_within(path, root):
+                innermost = root
+        return self.shares.get(innermost)
 
     def shared_path(self, path: str) -> SharedPath:
         share = self.share_of(path)

@@ -7,7 +7,7 @@ import errno
 import os
 import stat
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import Literal, NamedTuple, Self
 
 from obsigen.core.access.paths import is_within, open_passage
@@ -195,14 +195,13 @@ class Tree:
         return state
 
     def _attributes(self, path: str) -> Attributes:
-        with ExitStack() as stack:
-            try:
-                descriptor = stack.enter_context(self.reading(path))
-            except PermissionError:
-                if self.roots:
-                    return ()  # another user's, so nothing of ours can change them
-                raise
-            return read_attributes(descriptor)
+        try:
+            with self.reading(path) as descriptor:
+                return read_attributes(descriptor)
+        except PermissionError:
+            if self.roots:
+                return ()  # another user's, so nothing of ours can change them
+            raise
 
     @contextmanager
     def listing(self, directory: str) -> Iterator[list[os.DirEntry[str]]]:
