@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from xml.sax.saxutils import escape
 
 from obsigen.content.documents.formats.sheet_rows import FORMULA, SheetData, cells_in, row_xml, without
-from obsigen.content.documents.formats.sheets import Area, Place, area_of, cell_name
+from obsigen.content.documents.formats.sheets import LAST_ROW, Area, Place, area_of, cell_name
 from obsigen.content.documents.formats.xlsx import Error, StoredCell, Value, Workbook
 
 # In the order of the schema, the last elements that come before `calcPr`.
@@ -71,7 +71,8 @@ def _with_changes(xml: bytes, changes: _Changes) -> bytes:
     data, source, output = SheetData.of(xml), memoryview(xml), io.BytesIO()
     output.write(_with_extent(data.head, changes))
     prefix, waiting, copied = data.prefix, sorted(changes, reverse=True), data.start
-    for number, row in data.rows():
+    # A new row goes before the first that is further down.
+    for number, row in data.rows(range(waiting[-1] if waiting else 0, LAST_ROW + 1)):
         if not waiting:
             break
         if number < waiting[-1]:

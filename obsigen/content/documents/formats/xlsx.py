@@ -180,14 +180,12 @@ class Workbook:
         """With `only`, other rows give just their formulas."""
         if only is None or sheet.kind != "worksheet":
             return self._rows(sheet, self.package.open(sheet.part), only)
-        data = SheetData.of(self.package.read(sheet.part))
-        formula = b"<%bf" % data.prefix
-        xml = data.narrowed(lambda number, row: number in only or formula in row)
+        xml = SheetData.of(self.package.read(sheet.part)).narrowed(only, with_formulas=True)
         return self._rows(sheet, io.BytesIO(xml), only)
 
     def values(self, sheet: Worksheet, rows: Container[int]) -> dict[Position, StoredCell]:
         """The cells of some rows, for their values and styles. A formula's text may be missing."""
-        xml = SheetData.of(self.package.read(sheet.part)).narrowed(lambda number, _: number in rows)
+        xml = SheetData.of(self.package.read(sheet.part)).narrowed(rows)
         return {cell[:2]: cell for row in self._rows(sheet, io.BytesIO(xml), None) for cell in row}
 
     def _rows(

@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -13,7 +13,14 @@ from lxml import etree
 from obsigen.content.documents.formats.formulas import Formula
 from obsigen.content.documents.formats.names import Names
 from obsigen.content.documents.formats.parts import Node, Parts, insert_in_order, kin, parsed, serialised
-from obsigen.content.documents.formats.sheet_rows import FORMULA, SheetData, cells_in, row_xml, without
+from obsigen.content.documents.formats.sheet_rows import (
+    FORMULA,
+    SheetData,
+    cells_in,
+    formulas_in,
+    row_xml,
+    without,
+)
 from obsigen.content.documents.formats.sheets import LAST_COLUMN, Area, Position, cell_name
 from obsigen.content.documents.formats.xlsx import Workbook, Worksheet
 from obsigen.content.documents.jobs import CellEdit, Fault
@@ -119,21 +126,26 @@ class SheetXml:
         self.rows[row] = self.row_of(row, {**self.cells(row), **cells}, attributes)
         self._has_new_rows = True
 
-    def formulas(self) -> dict[Position, RawFormula]:
+    def formulas(self, only: Container[int] | None = None) -> dict[Position, RawFormula]:
+        """With `only`, those of some rows."""
         found, shared = {}, dict[str, tuple[str, int, int]]()
         mark = b"<%bf" % self._data.prefix
         if not self._has_new_rows and self._data.xml.find(mark, self._data.start, self._data.end) < 0:
             return {}
-        for row in sorted(number for number, raw in self.rows.items() if mark in raw.inside):
-            inside = self.rows[row].inside
-            for column, cell in cells_in(inside):
+        rows = (
+            number
+            for number, raw in self.rows.items()
+            if (mark in raw.inside if only is None or number in only else b" ref=" in raw.inside)
+        )
+        for row in sorted(rows):
+            for column, cell in formulas_in(self.rows[row].inside, self._data.prefix):
                 if cell[2] and mark in cell[2] and (written := FORMULA.search(cell[2])):
                     first = html.unescape((written[2] or b"").decode()), row, column
-                    if (group := RawFormula(Formula(""), written[1]).group) is not None:
+                    if written[1] and (group := RawFormula(Formula(""), written[1]).group) is not None:
                         first = shared.setdefault(group, first) if first[0] else shared.get(group, first)
                     formula = Formula(first[0], row - first[1], column - first[2])
                     found[row, column] = RawFormula(formula, written[1])
-        return found
+        return found if only is None else {at: raw for at, raw in found.items() if at[0] in only}
 
     def put_formulas(self, formulas: Mapping[Position, RawFormula], *, keep_values: bool = True) -> None:
         """Each gets a text of its own. One with no value is computed after the step."""

@@ -31,7 +31,7 @@ class Filling:
         self._columns = move.band if move.pushes or not filled else filled
         near = range(move.at - 3, move.at + 2) if move.axis is Axis.ROWS else range(0)
         self._near = {row: self._own_cells(row) for row in near}
-        self._old = {at: raw for at, raw in self._xml.formulas().items() if at[0] in near} if near else {}
+        self._old = self._xml.formulas(near) if near else {}
         self._new: dict[tuple[int, int], RawFormula] = {}
         columns = sorted(
             {column for _, column in self._old if self._columns.left <= column <= self._columns.right}

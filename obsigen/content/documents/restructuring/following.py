@@ -38,7 +38,8 @@ def carry_out(draft: Draft, sheet: Worksheet, move: Move) -> None:
     if draft.parts.related(draft.book.part, "revisionHeaders"):
         raise refused("it is a shared workbook with a history of changes, which can't follow cells that move")
     xml = draft.xml(sheet)
-    formulas = xml.formulas()
+    is_still = isinstance(move, Insertion) and not move.pushes  # then no cell moves
+    formulas = {} if is_still else xml.formulas()
     _free_formulas(xml, move, formulas)
     roots = [xml.root, *draft.trees(sheet.part, "comments", "threadedComment", "tableSingleCells")]
     marks = [mark for root in roots for mark in _marks(xml, root, move)]
@@ -59,7 +60,7 @@ def carry_out(draft: Draft, sheet: Worksheet, move: Move) -> None:
     if move.is_whole and not isinstance(move, Reordering):
         _follow_layout(xml.root, move)
     _move_cells(xml, move)
-    if not isinstance(move, Insertion) or move.pushes:
+    if not is_still:
         draft.drop_calculation_order()
         if draft.parts.related(draft.book.part, "vbaProject"):
             draft.notes.append("Addresses in its macros stay as they are, as they would in Excel.")

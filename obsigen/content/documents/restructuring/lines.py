@@ -142,7 +142,7 @@ def _fill_usual_formulas(draft: Draft, records: Records, move: Insertion) -> Non
         for at in records.columns
         if not any(xml.cells(row).get(at, RawCell()).is_filled for row in (*rows[-1:], move.at))
     ]
-    formulas = xml.formulas() if empty and rows else {}
+    formulas = xml.formulas(rows) if empty and rows else {}
     for column in empty if formulas else ():
         own = ((row, raw) for row in rows if (raw := formulas.get((row, column))))
         texts = Counter(
@@ -161,7 +161,7 @@ def _extend_additions(draft: Draft, records: Records, move: Insertion) -> None:
     near = range(move.lines[-1] + 1, move.lines[-1] + _TOTALS_WITHIN)
     if not 1 < len(records.rows) < _MOST_ADDED or not any(row in xml.rows for row in near):
         return
-    for (row, column), raw in xml.formulas().items():
+    for (row, column), raw in xml.formulas(near).items():
         terms = "+".join(cell_name(line, column) for line in records.rows) if row in near else ""
         more = "".join(f"+{cell_name(line, column)}" for line in move.lines)
         if terms and raw.formula.text.replace("$", "") in (terms, f"({terms})/{len(records.rows)}"):
@@ -169,7 +169,8 @@ def _extend_additions(draft: Draft, records: Records, move: Insertion) -> None:
             text = f"({terms}{more})/{len(records.rows) + move.count}" if is_mean else terms + more
             extended[row, column] = raw._replace(formula=Formula(text))
     groups = {raw.group for raw in extended.values()} - {None}
-    xml.put_formulas({at: raw for at, raw in xml.formulas().items() if raw.group in groups} | extended)
+    sharing = {at: raw for at, raw in xml.formulas().items() if raw.group in groups} if groups else {}
+    xml.put_formulas(sharing | extended)
 
 
 def insert_lines(draft: Draft, step: Step, *, is_filled_later: bool) -> str:
@@ -326,7 +327,11 @@ def _is_free(draft: Draft, records: Records, new: Area) -> bool:
     }
     is_ruled = all((row, new.left) in cells for row in range(new.top, new.bottom + 1))
     needed = new if is_ruled else with_gap
-    formulas = xml.formulas() if any(cell.is_filled for cell in cells.values()) else {}
+    formulas = (
+        xml.formulas(range(records.area.bottom, new.bottom + 2))
+        if any(cell.is_filled for cell in cells.values())
+        else {}
+    )
     for (row, column), cell in cells.items():
         if cell.is_filled and needed.holds(row, column):
             own, last = (formulas.get((line, column)) for line in (row, records.area.bottom))
@@ -384,7 +389,9 @@ def _summed_before(xml: SheetXml, axis: Axis, line: int, totals: int) -> Area | 
     """The lines that end before `line`, if a total in the line `totals` or soon after adds them up."""
     areas = [
         area
-        for position, raw in xml.formulas().items()
+        for position, raw in xml.formulas(
+            range(totals, totals + _TOTALS_WITHIN) if axis is Axis.ROWS else None
+        ).items()
         if totals <= position[axis] < totals + _TOTALS_WITHIN
         for area in _summed(raw.formula, position, axis)
         if axis.span(area)[1] == line - 1

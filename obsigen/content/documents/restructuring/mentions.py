@@ -44,7 +44,8 @@ Change = Callable[[Formula, Site], str | None]
 """Gives the formula's new text, or None if it stays."""
 
 
-def rewrite_formulas(draft: Draft, change: Change) -> None:
+def rewrite_formulas(draft: Draft, change: Change, *, only_ranges: bool = False) -> None:
+    """With `only_ranges`, it may pass over the cells whose formulas have no range."""
     listed = draft.parts.parse(draft.book.part)
     names = [entry.get("name") for entry in listed.iterfind("{*}sheets/*")]
     for name in listed.findall("{*}definedNames/*"):
@@ -54,10 +55,10 @@ def rewrite_formulas(draft: Draft, change: Change) -> None:
         for source in cache.iter("{*}worksheetSource", "{*}rangeSet"):
             _rewrite_source(source, change, Site(PIVOT, ""))
     for sheet in draft.book.sheets:
-        rewrite_sheet(draft, sheet, change)
+        rewrite_sheet(draft, sheet, change, only_ranges=only_ranges)
 
 
-def rewrite_sheet(draft: Draft, sheet: Worksheet, change: Change) -> None:
+def rewrite_sheet(draft: Draft, sheet: Worksheet, change: Change, *, only_ranges: bool = False) -> None:
     """Its cells, and all that lies on it."""
     for chart in draft.charts(sheet):
         for node in list(chart.iter("{*}f", "{*}sqref", "{*}nf")):
@@ -69,15 +70,21 @@ def rewrite_sheet(draft: Draft, sheet: Worksheet, change: Change) -> None:
                 _rewrite_text(node, change, Site(TABLE_COLUMN, sheet.name, position, node))
     roots = draft.trees(sheet.part, "drawing", "ctrlProp")
     if sheet.kind == "worksheet":
-        _rewrite_cells(draft, sheet, change)
+        _rewrite_cells(draft, sheet, change, only_ranges)
         roots.append(draft.xml(sheet).root)
     for node in (node for root in roots for node in root.iter("{*}*")):
         _rewrite_node(node, sheet.name, change)
     _rewrite_shapes(draft, sheet, change)
 
 
-def _rewrite_cells(draft: Draft, sheet: Worksheet, change: Change) -> None:
-    formulas = (xml := draft.xml(sheet)).formulas()
+def _rewrite_cells(draft: Draft, sheet: Worksheet, change: Change, only_ranges: bool) -> None:
+    xml = draft.xml(sheet)
+    rows = (
+        {row for row, raw in xml.rows.items() if b":" in raw.inside or b"shared" in raw.inside}
+        if only_ranges
+        else None
+    )
+    formulas = xml.formulas(rows)
     changed = {
         at: raw._replace(formula=Formula(text))
         for at, raw in formulas.items()

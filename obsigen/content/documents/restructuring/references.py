@@ -39,7 +39,7 @@ class _Stuck(Exception):
 def follow_in_formulas(draft: Draft, move: Move, own: Mapping[Position, RawFormula]) -> None:
     """`own` are the formulas of the sheet that changes."""
     follower = Follower(draft, move, own)
-    rewrite_formulas(draft, follower.rewritten)
+    rewrite_formulas(draft, follower.rewritten, only_ranges=isinstance(move, Insertion) and not move.pushes)
     if names := {name.get("name").upper() for name in follower.lost_names}:
         for site in users_of(draft, names):
             follower.stuck.setdefault("gone", []).append(site)
