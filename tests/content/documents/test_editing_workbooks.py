@@ -7,6 +7,7 @@ import openpyxl
 import pytest
 
 from obsigen.content.documents import jobs
+from obsigen.content.documents.formats import xlsx
 from obsigen.content.documents.formats.formulas import Formula
 from tests.content.documents.making import edited, parts, patched, read, table, workbook, zipped
 from tests.support.samples import TOKEN
@@ -232,3 +233,15 @@ def test_a_formula_that_gives_a_date_is_shown_as_one():
     sheet = openpyxl.load_workbook(io.BytesIO(after), data_only=True).active
     assert sheet["D1"].value == dt.datetime(2026, 4, 30)
     assert [int(sheet.column_dimensions[column].width) for column in "BCD"] == [12, 30, 12]
+
+
+@pytest.mark.parametrize("formula", ["=SUBTOTAL(109,B1:B3)+C2", "=SUM(1:3)+COUNTA(A:A)"])
+def test_a_large_sheet_that_is_read_by_columns_computes_alike(monkeypatch, formula):
+    def fill(_, sheet):
+        for row in range(3):
+            sheet.write_row(row, 0, [f"r{row}", row + 1, 10 * row])
+        sheet.set_row(2, options={"hidden": True})
+
+    whole = edit(workbook(fill), B1=5, D9=[formula])[1]
+    monkeypatch.setattr(xlsx, "_LARGE_SHEET_BYTES", 0)
+    assert read(edit(workbook(fill), B1=5, D9=[formula])[1]).text == read(whole).text

@@ -3,7 +3,7 @@
 import bisect
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from decimal import ROUND_HALF_UP
 from typing import Any, TypeVar
@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from obsigen.content.documents.calculation.values import Doubt, Unknown, rounded, supported, undisputed
 from obsigen.content.documents.formats.cell_formats import decimals_shown
 from obsigen.content.documents.formats.package import child, outermost
-from obsigen.content.documents.formats.sheets import Area, Place, area_of
+from obsigen.content.documents.formats.sheets import LAST_COLUMN, Area, Place, area_of
 from obsigen.content.documents.formats.xlsx import StoredCell, Value, Workbook
 
 T = TypeVar("T")
@@ -25,6 +25,9 @@ class Pending:
     """Stands in a cell until the formula at `place` is computed."""
 
     place: Place
+
+
+_COLUMNS_APART = 12
 
 
 class Needs(Exception):
@@ -56,6 +59,10 @@ class Page:
     """One sheet."""
 
     columns: dict[int, _Column] = field(default_factory=lambda: defaultdict(_Column))
+    unread: set[int] = field(default_factory=set)
+    waiting: list[tuple[int, int, Held]] = field(default_factory=list)
+    """What was put into columns before they were read."""
+    read_columns: Callable[[set[int]], Iterable[StoredCell]] | None = None
     hidden_rows: set[int] = field(default_factory=set)
     filtered: list[Area] = field(default_factory=list)
     """Where a filter is set, which may be what hides a row."""
@@ -88,12 +95,10 @@ class Grid:
 
     def _read(self, name: str) -> Page:
         page, sheet = Page(), next(sheet for sheet in self.book.sheets if sheet.name == name)
-        for cells in self.book.rows(sheet):
-            for cell in cells:
-                if cell.value is not None:
-                    page.columns[cell.column].put(cell.row, self.as_displayed(cell.value, cell.style))
-                elif cell.formula:
-                    page.columns[cell.column].put(cell.row, Doubt.UNSUPPORTED)
+        if reader := self.book.column_reader(sheet):
+            page.unread, page.read_columns = set(range(1, LAST_COLUMN + 1)), reader
+        else:
+            self._take(page, (cell for cells in self.book.rows(sheet) for cell in cells))
         tables = self.book.tables(sheet)
         page.solid = [table.area for table in tables] + sheet.merged_areas()
         if (rest := sheet.rest) is not None:
@@ -103,6 +108,27 @@ class Grid:
                     page.filtered.append(area_of(found.get("ref", "")) or Area())
         sheet.rest = None
         return page
+
+    def _take(self, page: Page, cells: Iterable[StoredCell]) -> None:
+        for cell in cells:
+            if cell.value is not None:
+                page.columns[cell.column].put(cell.row, self.as_displayed(cell.value, cell.style))
+            elif cell.formula:
+                page.columns[cell.column].put(cell.row, Doubt.UNSUPPORTED)
+
+    def _columns(self, sheet: str, left: int, right: int) -> dict[int, _Column]:
+        """With at least these. A large sheet's first few are read one by one, as they are needed."""
+        page = self.page(sheet)
+        if page.read_columns and (left in page.unread or not page.unread.isdisjoint(range(left, right + 1))):
+            is_few = LAST_COLUMN - len(page.unread) + right - left < _COLUMNS_APART
+            wanted = page.unread.intersection(range(left, right + 1)) if is_few else set(page.unread)
+            page.unread -= wanted
+            self._take(page, page.read_columns(wanted))
+            for row, column, value in page.waiting:
+                if column in wanted:
+                    page.columns[column].put(row, value)
+            page.read_columns = page.read_columns if page.unread else None
+        return page.columns
 
     def as_displayed(self, value: Value, style: int) -> Value | Doubt:
         """In a workbook set to "precision as displayed", a cell holds only the digits that it shows."""
@@ -115,10 +141,14 @@ class Grid:
         return value if decimals is None else rounded(value, decimals, ROUND_HALF_UP)
 
     def put(self, place: Place, value: Held) -> None:
-        self.page(place[0]).columns[place[2]].put(place[1], value)
+        page, (_, row, column) = self.page(place[0]), place
+        if column in page.unread:
+            page.waiting.append((row, column, value))
+        else:
+            page.columns[column].put(row, value)
 
     def held(self, sheet: str, row: int, column: int) -> Held:
-        if found := self.page(sheet).columns.get(column):
+        if found := self._columns(sheet, column, column).get(column):
             index = bisect.bisect_left(found.rows, row)
             if index < len(found.rows) and found.rows[index] == row:
                 return found.values[index]
@@ -134,7 +164,7 @@ class Grid:
 
     def filled(self, sheet: str, area: Area) -> Iterator[tuple[int, int, Held]]:
         """The row, column and content of each cell that is not empty, column by column."""
-        columns = self.page(sheet).columns
+        columns = self._columns(sheet, area.left, area.right)
         is_narrow = area.right - area.left < len(columns)
         for number in range(area.left, area.right + 1) if is_narrow else sorted(columns):
             if area.left <= number <= area.right and (column := columns.get(number)):

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from obsigen.content.documents.formats.package import Link, Package
+from obsigen.content.documents.formats.sheet_rows import SheetData
 from obsigen.content.documents.jobs import CountLosses, Losses
 from obsigen.content.text.decoding import is_zip
 from obsigen.core.base.visible import count_text
@@ -200,6 +201,11 @@ def _things_in(package: Package, link: Link) -> Iterator[str]:
         yield _QUERIES
     if names := _BY_ELEMENT.get(link.kind):
         xml = package.read(link.target)
+        if link.kind == "worksheet":  # of its rows, it only matters whether any has a formula
+            rows = SheetData.of(xml)
+            xml = (
+                rows.head + b"<f>" * (xml.find(b"<%bf" % rows.prefix, rows.start, rows.end) >= 0) + rows.tail
+            )
         if b":Fallback" in xml:  # a second copy, for older programs
             xml = _FALLBACK.sub(b"", xml)
         for found in re.finditer(rb"<(?:\w+:)?(%b)[\s/>]" % "|".join(names).encode(), xml):

@@ -22,6 +22,8 @@ ENCRYPTED = "is encrypted with a password. Ask the user to save a copy without o
 _UNPACKED_BYTES = 2048 * MIB
 _MAIN_PARTS = ("word/document.xml", "xl/workbook.xml", "ppt/presentation.xml")
 
+_LARGE_PART_BYTES = 1 << 21
+
 
 class Link(NamedTuple):
     kind: str
@@ -35,6 +37,8 @@ class Package:
         self._data = data
         self._overlay: dict[str, tuple[str, bytes | None]] = {}
         """The name and content of each part that `with_parts` has changed."""
+        self._large: dict[str, bytes] = {}
+        """The last large part that was unpacked, since it tends to be read several times."""
         self._zip = zipfile.ZipFile(io.BytesIO(data))
         members = self._zip.infolist()
         if sum(member.file_size for member in members) > _UNPACKED_BYTES:
@@ -56,7 +60,12 @@ class Package:
     def read(self, name: str) -> bytes:
         if changed := self._overlay.get(_key(name)):
             return changed[1] or b""
-        return self._zip.read(self._members[_key(name)])
+        if _key(name) not in self._large:
+            if len(part := self._zip.read(self._members[_key(name)])) < _LARGE_PART_BYTES:
+                return part
+            self._large.clear()
+            self._large[_key(name)] = part
+        return self._large[_key(name)]
 
     def parse(self, name: str) -> Element:
         with self.open(name) as part:
@@ -90,6 +99,9 @@ class Package:
     def with_parts(self, changed: Mapping[str, bytes | None]) -> "Package":
         """With these parts replaced or added, or left out where None. Nothing is zipped yet."""
         package = copy.copy(self)
+        package._large = {key: part for key, part in self._large.items() if key not in map(_key, changed)}
+        if len(package._large) < len(self._large):
+            self._large.clear()
         package._overlay = self._overlay | {_key(name): (name, part) for name, part in changed.items()}
         return package
 
@@ -109,7 +121,7 @@ class Package:
                     with self._zip.open(member) as source, zipped.open(entry, "w") as target:
                         shutil.copyfileobj(source, target)
                 elif (part := self._overlay[key][1]) is not None:
-                    zipped.writestr(entry, part)
+                    zipped.writestr(entry, part, compresslevel=3 if len(part) > _LARGE_PART_BYTES else None)
             for key, (name, part) in self._overlay.items():
                 if part is not None and key not in self._members:
                     zipped.writestr(zipfile.ZipInfo(name), part, zipfile.ZIP_DEFLATED)

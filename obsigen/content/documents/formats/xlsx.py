@@ -5,8 +5,10 @@ openpyxl refuses files that Excel opens, and gives a formula or its value but ne
 
 import datetime as dt
 import io
+import itertools
 import re
-from collections.abc import Container, Iterator, Mapping
+import string
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -37,6 +39,7 @@ from obsigen.content.documents.formats.sheets import (
     Place,
     Position,
     area_of,
+    column_name,
     column_number,
     sheet_named,
 )
@@ -44,6 +47,8 @@ from obsigen.content.documents.jobs import Fault
 
 _XLSXWRITER = "124519"
 Value = str | float | bool | None
+
+_LARGE_SHEET_BYTES = 1 << 21
 
 
 class Error(str):
@@ -188,6 +193,30 @@ class Workbook:
         xml = SheetData.of(self.package.read(sheet.part)).narrowed(rows)
         return {cell[:2]: cell for row in self._rows(sheet, io.BytesIO(xml), None) for cell in row}
 
+    def column_reader(self, sheet: Worksheet) -> Callable[[set[int]], Iterator[StoredCell]] | None:
+        """For a large sheet in the usual spelling, whose `rest` it reads. Formulas may lack their text."""
+        xml = self.package.read(sheet.part)
+        if (
+            len(xml) < _LARGE_SHEET_BYTES
+            or b"<c>" in xml
+            or not 0 < xml.count(b"<c ") == xml.count(b'<c r="')
+        ):
+            return None
+        data = SheetData.of(xml)
+        starts = re.findall(rb"(<row [^>]*\bhidden=[^>]*?)/?>", xml) if b"hidden=" in xml else []
+        hidden = [start + b"/>" for start in starts]
+        list(self._rows(sheet, io.BytesIO(b"".join([data.head, *hidden, data.tail])), None))
+
+        def read(columns: set[int]) -> Iterator[StoredCell]:
+            names = "|".join(map(column_name, columns)) if len(columns) < 100 else "[A-Z]+"
+            found = re.finditer(rf'(?s)<c r="(?:{names})\d+"[^>]*?(?:/>|>.*?</c>)'.encode(), xml)
+            while batch := [cell[0] for cell in itertools.islice(found, 20_000)]:
+                root = ElementTree.fromstring(b"".join([data.head, b"<row>", *batch, b"</row>", data.tail]))
+                cells = self._cells(root.findall("{*}sheetData/*")[0], 0, {}, every=True)
+                yield from (cell for cell in cells if cell.column in columns)
+
+        return read
+
     def _rows(
         self, sheet: Worksheet, xml: IO[bytes], only: Container[int] | None
     ) -> Iterator[list[StoredCell]]:
@@ -227,10 +256,13 @@ class Workbook:
     def _cells(
         self, row: Element, number: int, shared: dict[str, tuple[str, int, int]], every: bool
     ) -> Iterator[StoredCell]:
-        prefix, column = row.tag.removesuffix("row"), 0
+        """With 0 for the row's `number`, each cell's address has it."""
+        prefix, column, is_mixed = row.tag.removesuffix("row"), 0, not number
         formula_tag = prefix + "f"
         for cell in row.findall(prefix + "c"):
             column = column_number(name.rstrip("0123456789")) if (name := cell.get("r")) else column + 1
+            if is_mixed and name:
+                number = int(name.lstrip(string.ascii_uppercase))
             written = cell.find(formula_tag)
             if written is None and not every:
                 continue
