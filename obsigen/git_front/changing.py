@@ -23,6 +23,7 @@ _RESTORING = ("reset", "checkout", "restore", "switch", "checkout-index", "read-
 _IN_HISTORY = (*_RESTORING, "bisect", "rebase", "merge", "cherry-pick", "revert")
 # A folder above a held file stays pinned while a command runs, so these need consent before it starts.
 _MOVING_FOLDERS = ("mv", "clean", "worktree")
+_EMPTYING_SUBMODULES = ("rm", "submodule")
 
 
 def change(
@@ -98,7 +99,7 @@ def _check_files(
     if not need_consent:
         return
     path, reason = need_consent[0]
-    if fence["watched"] and words.command not in _MOVING_FOLDERS:
+    if fence["watched"] and not _moves_folders(words, need_consent):
         try:
             _announce(repository, words, sorted({path for path, _ in need_consent}))
             return
@@ -109,6 +110,11 @@ def _check_files(
     again = shlex.join(["git", "-c", f"{CONSENT_OPTION}={path}", *arguments])
     remedy = f"To have them asked, run: {again}" if fence["can_ask"] else "They can run it outside the fence."
     _refuse_file(repository, "change", path, f"takes the user's consent: {reason}", remedy, path)
+
+
+def _moves_folders(words: Words, need_consent: list[tuple[str, str]]) -> bool:
+    takes_repository = any(os.path.basename(path) == ".git" or "/.git/" in path for path, _ in need_consent)
+    return words.command in _MOVING_FOLDERS or (words.command in _EMPTYING_SUBMODULES and takes_repository)
 
 
 def _announce(repository: Repository, words: Words, paths: list[str]) -> None:

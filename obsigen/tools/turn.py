@@ -1,6 +1,9 @@
 """The tools about the turn itself: what it may use, and its end."""
 
 import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Annotated
@@ -27,6 +30,8 @@ from obsigen.tools.wording import MOST_NAMED, PAGE_BYTES, aside, both_ends, join
 
 _SCRIPTS = "The command `obsigen-python x.py` has openpyxl, xlsxwriter, docx, pptx, pypdf, reportlab, PIL."
 _PLACES_NAMED = 5
+_WARNING = " (the user's tools may run it unasked: say so)"
+_HISTORY = re.compile(r"(.+?)/\.git/(?:refs/heads/|logs/refs/heads/)")
 
 
 class NoArguments(Arguments):
@@ -110,16 +115,18 @@ class Ended(Result):
 
     def worded(self) -> str:
         lines = [f"Turn {self.turn} ended with {count_text(self.total, 'change')}."]
-        named = [change for change in self.changes if change.autorun or not change.generated][:MOST_NAMED]
-        for change in sorted(named, key=lambda change: change.generated):
-            warning = " (the user's tools may run it unasked: say so)" if change.autorun else ""
-            source = f"{change.source} to " if change.source else ""
-            lines.append(f"{change.change} {source}{change.path}{warning}")
-        if more := self.own_total - sum(not change.generated for change in named):
+        own = [change for change in self.changes if not change.generated]
+        warned = [change for change in self.changes if change.autorun and change.generated]
+        lines += map(_told, own[:MOST_NAMED])
+        if more := self.own_total - len(own[:MOST_NAMED]):
             lines.append(f"and {more:,} more")
-        if others := self.total - len(named) - more:
+        lines += _told_by_folder(warned)
+        repositories = {found[1] for change in self.changes if (found := _HISTORY.match(change.path))}
+        lines += (f"git's commits or branches changed in {folder}" for folder in sorted(repositories))
+        if others := self.total - self.own_total - len(warned):
             places = some_of(self._generated_places(), _PLACES_NAMED)
-            lines.append(f"and {others:,} generated or ignored by git" + (f": {places}" if places else ""))
+            lead = f"and {others:,}" if len(lines) > 1 else "All are"
+            lines.append(f"{lead} generated or ignored by git" + (f": {places}" if places else ""))
         in_copy = [change for change in self.changes if change.isolated]
         if in_copy and in_copy == self.changes:
             lines.append("They wait in a copy until the user applies them.")
@@ -144,6 +151,23 @@ class Ended(Result):
             paths.update(place.folder for place in self.unlisted)
         tops = (path for path in paths if paths.isdisjoint(map(str, PurePosixPath(path).parents)))
         return sorted(path for path in tops if {".git", *CACHES}.isdisjoint(path.split("/")))
+
+
+def _told(change: Changed) -> str:
+    source = f"{change.source} to " if change.source else ""
+    return f"{change.change} {source}{change.path}{_WARNING if change.autorun else ''}"
+
+
+def _told_by_folder(changes: list[Changed]) -> Iterator[str]:
+    """An installer of hooks writes a dozen at once, which one line tells better."""
+    folders = defaultdict[tuple[str, str], list[Changed]](list)
+    for change in changes:
+        folders[change.change, change.path.rpartition("/")[0]].append(change)
+    for (verb, folder), inside in list(folders.items())[:MOST_NAMED]:
+        names = some_of([change.path.rpartition("/")[2] for change in inside], _PLACES_NAMED)
+        yield _told(inside[0]) if len(inside) == 1 else f"{verb} in {folder}: {names}{_WARNING}"
+    if len(folders) > MOST_NAMED:
+        yield f"and more such in {count_text(len(folders) - MOST_NAMED, 'folder')}"
 
 
 @tool("List the shared folders", wording=Folders.worded, scope=Scope.TURN, tells_of_files=False)

@@ -26,7 +26,7 @@ _STARTUP = "obsigen/content/documents/scripting/startup"
 
 
 def fenced_environment(launch: Launch, *, temporary: str, cache: str, settings: str) -> dict[str, str]:
-    variables = variables_in_fence(launch)
+    variables: dict[str, str] = load_profile("environment")["defaults"] | variables_in_fence(launch)
     variables |= {name: f"{cache}/{place}" for name, place in load_profile("environment")["caches"].items()}
     for name, usual in load_profile("environment")["installations"].items():
         if os.path.isdir(folder := users_folder(usual)):

@@ -105,7 +105,7 @@ def _cause(
         hint = network_hint(launch, line, complaints, Attempts(outward=True, refused=True), is_quiet=False)
     elif any(observed.attempts) and not _only_reads(line):
         is_quiet = bool(exit_code) or not (output.strip() or launch.attached or exit_code is None)
-        hint = network_hint(launch, line, output, observed.attempts, is_quiet=is_quiet)
+        hint = network_hint(launch, line, output, observed.attempts, is_quiet=is_quiet, is_piped="|" in line)
     return hint or _other_hint(limits, complaints)
 
 

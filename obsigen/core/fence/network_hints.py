@@ -37,13 +37,21 @@ _LOCAL_PORT = re.compile(
 _PORTS_LOOKED_UP = 4
 
 
-def network_hint(launch: Launch, line: str, output: str, attempts: Attempts, *, is_quiet: bool) -> str | None:
+def network_hint(
+    launch: Launch, line: str, output: str, attempts: Attempts, *, is_quiet: bool, is_piped: bool = False
+) -> str | None:
     """`is_quiet` says that the output may not tell of a failure, so that the line must do."""
     if launch.share.network is Network.ON:
         return None
     is_unreachable, is_refused = bool(_NO_WAY_OUT.search(output)), bool(_REFUSED.search(output))
     # A server of the turn's own may simply be down. It takes one of the user's to make the fence the cause.
-    if attempts.refused and (is_refused or is_quiet) and (service := _users_service(launch, line, output)):
+    # `tail` may have cut off the words of a refusal, but then the line itself must name the port.
+    told = output if is_refused or is_quiet else ""
+    if (
+        attempts.refused
+        and (told or is_quiet or is_piped)
+        and (service := _users_service(launch, line, told))
+    ):
         return f"the turn's localhost has none of the user's services. {_granting(launch, service)}"
     target = next(_hosts_named(line, output if is_unreachable or is_refused else ""), None)
     if attempts.outward and (is_unreachable or (target and (is_refused or is_quiet))):

@@ -18,7 +18,7 @@ _Verb = Literal["created", "modified", "deleted", "renamed"]
 # An ignored folder with more changes than this is counted, not listed.
 _FEW = 50
 CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache")
-_GENERATED = ("node_modules", ".venv", "site-packages", *CACHES)
+GENERATED = ("node_modules", ".venv", "site-packages", *CACHES)
 _Rules = dict[tuple[str, tuple[str, ...]], Ignoring]
 """A cache of the ignore rules in force, by share and directory."""
 
@@ -34,7 +34,8 @@ class Change:
 
     @cached_property
     def autorun(self) -> bool:
-        return bool(autorun_by(self.path) or protected_by(self.path))
+        is_sample = self.path.name.endswith(".sample") and self.path.parts[-2:-1] == ("hooks",)
+        return not is_sample and bool(autorun_by(self.path) or protected_by(self.path))
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,7 +157,7 @@ def ignored_trees(changes: Sequence[Change]) -> list[SharedPath | None]:
     trees = []
     for change in changes:
         folders, ignored = _folders(change), _ignored_depth(change, rules)
-        depths = [depth for depth, name in enumerate(folders) if depth == ignored or name in _GENERATED]
+        depths = [depth for depth, name in enumerate(folders) if depth == ignored or name in GENERATED]
         trees.append(SharedPath(change.path.share, folders[: depths[0] + 1]) if depths else None)
     return trees
 
@@ -165,7 +166,7 @@ def _place(change: Change, rules: _Rules) -> tuple[str, bool]:
     """The folder that a change is counted under, and whether it is ignored or generated."""
     depths = (
         _ignored_depth(change, rules),
-        *(at for at, name in enumerate(_folders(change)) if name in _GENERATED),
+        *(at for at, name in enumerate(_folders(change)) if name in GENERATED),
     )
     depth = min((depth for depth in depths if depth is not None), default=None)
     folders = _folders(change)[: 2 if depth is None else depth + 1]

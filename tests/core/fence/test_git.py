@@ -312,3 +312,32 @@ def test_a_remote_that_is_a_folder_needs_no_network(device, project):
         assert device.run(line)["exit_code"] == 0
     bash("git remote set-url origin git@example.invalid:a", project)
     assert "outside_fence" in device.refusal("run_command", folder="S", command="git push")["message"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ignored", [True, False])
+def test_an_untracked_masked_file_is_never_added_whether_or_not_git_ignores_it(shell, project, ignored):
+    plant(project, ".env", text="canary")
+    bash(f"git rm -qf {SECRET}; echo {'.env' if ignored else 'x'} > .gitignore; echo 3 > a", project)
+    for line in ("git status --short", "git diff"):
+        assert_as_outside(shell, line)
+    shell.ok("git add -A && git commit -qm all")
+    assert bash("git ls-files .env a .gitignore", project).stdout.split() == [".gitignore", "a"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "line", ["git rm -q inner", "git submodule deinit -q inner", "git remote rename origin up"]
+)
+def test_what_would_stop_halfway_is_asked_about_once_and_done_whole(device, project, history, line):
+    adding = f"git -c protocol.file.allow=always submodule add -q {history} inner && git commit -qm inner"
+    unmasked = f"git -C inner rm -q {SECRET} && git -C inner commit -qm less && git commit -qam less"
+    assert not bash(f"{adding} && {unmasked}", project).returncode
+    twin = shutil.copytree(project, project.with_name("twin"), symlinks=True)
+    assert not bash(line, twin).returncode
+    with Editor() as editor:
+        started = device.start("run_command", folder="S", command=line)
+        editor.answer("run")
+        result = device.finish(started)
+        assert result["exit_code"] == 0 and len(editor.questions) == 1, result
+    assert state(project) == state(twin)

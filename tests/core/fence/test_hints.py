@@ -103,6 +103,7 @@ NODE_CLIENT = "node -e \"require('net').connect({port}, '127.0.0.1')\""
     [
         "curl -sS http://localhost:{port}/ 2>&1 | tail -3",
         "curl -s http://localhost:{port}/ | tail",
+        NODE_CLIENT + " localhost:{port} 2>&1 | tail -1",
         python("import socket; socket.create_connection(('localhost', {port}))") + " || true",
         pytest.param("npm run x 2>&1 | tail -30", marks=pytest.mark.heavy),
     ],

@@ -181,6 +181,14 @@ def test_end_turn_names_the_users_files_and_counts_what_programs_made(agent, fol
     assert re.fullmatch(r"and \d+ generated or ignored by git: S/build", last)
 
 
+@pytest.mark.slow
+def test_end_turn_tells_of_commits_and_not_of_gits_sample_hooks(agent):
+    line = "git init -q && git -c user.name=S -c user.email=s@example.com commit -qm a --allow-empty"
+    agent.text("run_command", folder="S", command=line)
+    told = agent.text("end_turn")
+    assert "commits or branches changed in S" in told and ".sample" not in told
+
+
 def test_a_command_gives_both_ends_of_its_output_and_its_status(agent):
     text = agent.text("run_command", folder="S", command="seq 50000; echo oh >&2; exit 3")
     assert text.split("\n")[1:3] == ["1", "2"] and text.endswith("50000\n[stderr]\noh\n[Exit 3.]")

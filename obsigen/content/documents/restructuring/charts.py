@@ -237,9 +237,8 @@ def _write_cache(book: Workbook, holder: Node, area: Area, values: dict[Position
             detach(cache)
         return
     cells = [values.get(position) or StoredCell(*position) for position in area.positions()]
-    if cache is None or not cache.findtext(
-        "{*}pt/{*}v"
-    ):  # as XlsxWriter leaves it, which has not seen the cells
+    # XlsxWriter, which has not seen the cells, leaves it empty.
+    if cache is None or not cache.findtext("{*}pt/{*}v"):
         is_text = tag_of(holder.getparent()) in ("tx", "cat", "xVal") and any(
             type(cell.value) is str for cell in cells
         )

@@ -73,12 +73,11 @@ def read_user_settings(share: Share, shares: tuple[Share, ...]) -> UserSettings:
 def settings_files(users: UserSettings, directory: str, terms: GitTerms) -> tuple[tuple[str, str], ...]:
     """The name and text of each file that belongs in `directory`."""
     files = _git_files(users, directory, terms) | (front_files(directory, terms) if users.has_git else {})
-    if users.pnpm_store:
-        files |= {
-            f"pnpm/{name}": text.format(json.dumps(users.pnpm_store, ensure_ascii=False))
-            for name, text in _PNPM_FILES.items()
-        }
-    return (*files.items(), *((name, text.replace(HERE, directory)) for name, text in users.mirrors.files))
+    files |= {name: text.replace(HERE, directory) for name, text in users.mirrors.files}
+    for name, text in _PNPM_FILES.items() if users.pnpm_store else ():
+        store = text.format(json.dumps(users.pnpm_store, ensure_ascii=False))
+        files[f"pnpm/{name}"] = store + files.get(f"pnpm/{name}", "")
+    return tuple(files.items())
 
 
 def _git_files(users: UserSettings, directory: str, terms: GitTerms) -> dict[str, str]:
