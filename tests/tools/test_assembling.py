@@ -232,3 +232,13 @@ def test_letters_that_no_font_has_are_not_printed_as_boxes(device, folder):
         "no font"
         in device.refusal("create_document", path="S/a.pdf", sources=[{"path": "S/a.docx"}])["message"]
     )
+
+
+@pytest.mark.heavy
+def test_one_sheet_becomes_a_pdf_with_all_its_columns_on_a_page(device, folder):
+    (book := openpyxl.Workbook()).active.append(["Elsewhere"])
+    book.create_sheet("Order").append([f"c{number}" for number in range(24)])
+    book.save(folder / "a.xlsx")
+    device.call("create_document", path="S/a.pdf", sources=[{"path": "S/a.xlsx", "sheet": "Order"}])
+    (page,) = pages_of(folder / "a.pdf")
+    assert "c0" in page and "c23" in page

@@ -362,6 +362,7 @@ class PdfSource:
     name: str
     size: int
     pages: str | None = None
+    sheet: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -54,6 +54,7 @@ class Sheet(Arguments):
 class Pages(Arguments):
     path: PathText
     pages: str | int | None = None
+    sheet: str | None = None
 
 
 class CreateArguments(Arguments):
@@ -132,8 +133,8 @@ def _joined(call: Call, path: SharedPath, sources: list[Pages]) -> tuple[jobs.Wr
                 check_repaging(file.path, extract_file(file, reading, call.cancel).holds_secret)
         job = jobs.JoinPdf(
             [
-                jobs.PdfSource(file.path.shown, file.size, wanted)
-                for file, wanted in zip(files, pages, strict=True)
+                jobs.PdfSource(file.path.shown, file.size, wanted, source.sheet)
+                for file, wanted, source in zip(files, pages, sources, strict=True)
             ]
         )
         call.subject = path.shown

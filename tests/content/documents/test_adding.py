@@ -217,3 +217,16 @@ def test_a_new_slide_has_the_look_that_the_slides_keep_for_themselves():
 def test_a_line_is_added_to_a_slide(deck):
     after = revised(deck, {"after": "Agenda\nSales", "markdown": "- Costs"})[1]
     assert slides_of(after)[0].placeholders[1].text == "Sales\nCosts"
+
+
+def test_an_entry_looks_like_those_that_begin_with_the_same_words():
+    large, bold = '<w:sz w:val="28"/>', '<w:b/><w:sz w:val="28"/>'
+    entry = paragraph(run("Host: alpha", bold)) + paragraph(run("Plan: ", bold), run("Keep {}.", large))
+    prose = paragraph(run("A long and plain introduction to the hosts. " * 9))
+    before = letter(f"{prose}<w:p/>{entry.format('one')}<w:p/>{entry.format('two')}")
+    after = revised(before, {"after": "Keep two.", "markdown": "Host: beta\n\nPlan: Keep three."})[1]
+    looks = [
+        [(one.bold, one.font.size) for one in line.runs]
+        for line in docx.Document(io.BytesIO(after)).paragraphs
+    ]
+    assert looks[-3:] == looks[1:4]

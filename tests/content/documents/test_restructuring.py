@@ -11,7 +11,7 @@ from openpyxl.utils import get_column_letter
 from pydantic import ValidationError
 
 from obsigen.content.documents import jobs
-from tests.content.documents.making import parts, read, restructured, workbook
+from tests.content.documents.making import parts, read, restructured, saved, workbook
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*extension is not supported")
 
@@ -365,3 +365,75 @@ def test_a_sheet_goes_before_another_whose_names_stay_its_own():
         and book["Summary"].print_area
         and not book["B"].print_area
     )
+
+
+def test_rows_put_into_a_form_with_empty_lines_start_at_its_first_column():
+    def fill(_, sheet):
+        sheet.write_row(0, 0, ["Item", "Count", "Amount"])
+        for row in (2, 3):
+            sheet.write(f"C{row}", f"=B{row}*2", None, 0)
+        sheet.write_row(3, 0, ["Total", None, "=SUM(C2:C3)"])
+
+    after = restructured(workbook(fill), {"op": "insert_rows", "at": 4, "rows": [["Beam", 8, None]]})[1]
+    assert values(after)[3:] == [["Beam", 8, 16], ["Total", None, 16]]
+
+
+def _with_pivot():
+    from openpyxl.pivot import cache, table
+
+    sheet = (book := openpyxl.Workbook()).active
+    for row in (
+        ["Id", "Note", "Region", "Sum"],
+        [1, "a", "East", 5],
+        [2, "b", "West", 7],
+        [3, "c", "East", 1],
+    ):
+        sheet.append(row)
+    sheet.title, regions = "Data", cache.SharedItems(_fields=[cache.Text(v="East"), cache.Text(v="West")])
+    items = [table.FieldItem(x=0), table.FieldItem(x=1), table.FieldItem(t="default")]
+    pivot = table.TableDefinition(
+        name="ByRegion",
+        cacheId=1,
+        dataCaption="Values",
+        location=table.Location("A3:B6", 1, 1, 1),
+        pivotFields=[
+            table.PivotField(),
+            table.PivotField(),
+            table.PivotField(axis="axisRow", items=items),
+            table.PivotField(dataField=True),
+        ],
+        rowFields=[table.RowColField(2)],
+        dataFields=[table.DataField(name="All", fld=3)],
+    )
+    pivot.cache = cache.CacheDefinition(
+        cacheSource=cache.CacheSource(
+            "worksheet", worksheetSource=cache.WorksheetSource("A1:D4", sheet="Data")
+        ),
+        cacheFields=[
+            cache.CacheField(
+                name=cell.value, sharedItems=regions if cell.column == 3 else cache.SharedItems()
+            )
+            for cell in sheet[1]
+        ],
+    )
+    book.create_sheet("Pivot").add_pivot(pivot)
+    return saved(book)
+
+
+@pytest.mark.heavy
+def test_a_pivot_table_shows_the_same_fields_after_columns_of_its_source_move(libreoffice):
+    steps = {
+        "less": {"op": "delete_columns", "at": "B"},
+        "more": {"op": "insert_columns", "at": "B", "count": 2},
+    }
+    files = {
+        f"{name}.xlsx": restructured(_with_pivot(), step | {"sheet": "Data"})[1]
+        for name, step in steps.items()
+    }
+    for refreshed in libreoffice(files, "xlsx").values():
+        assert [row[:2] for row in values(refreshed, "Pivot") if row[0] in ("East", "West")] == [
+            ["East", 6],
+            ["West", 7],
+        ]
+    with pytest.raises(jobs.Fault, match="pivot table"):
+        restructured(_with_pivot(), {"op": "delete_columns", "sheet": "Data", "at": "C"})

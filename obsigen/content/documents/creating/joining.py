@@ -53,6 +53,8 @@ def _convert(sources: list[PdfSource], files: list[bytes]) -> list[str]:
         ending = os.path.splitext(source.name)[1].lower()
         try:
             kind = kind_of(source.name, files[at])
+            if source.sheet is not None and kind is not Kind.XLSX:
+                raise Fault("is no xlsx workbook. Leave out `sheet`, or choose `pages`.")
             if kind is Kind.IMAGE:
                 files[at] = _picture_pages(files[at])
             elif kind in CONTAINERS or (kind is Kind.OTHER and ending not in _TEXT_ENDINGS):
@@ -63,7 +65,7 @@ def _convert(sources: list[PdfSource], files: list[bytes]) -> list[str]:
             raise _about(source, error) from None
     for ending, places in waiting.items():
         try:
-            printed = handed_out([files[at] for at in places], ending)
+            printed = handed_out([files[at] for at in places], ending, [sources[at].sheet for at in places])
         except Fault as fault:
             raise Fault(
                 f"was not written: {' or '.join(sources[at].name for at in places[:5])} {fault}"

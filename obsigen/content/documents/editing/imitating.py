@@ -35,6 +35,11 @@ def take_after(paragraph: Node, model: Node, looks: Mapping[Node, Look], *, is_h
         _copy_lead_in(runs[0], model, usual)
 
 
+def lead_in_of(text: str) -> str:
+    """The words that name an entry's field, as "Platform:" does."""
+    return found[0].casefold() if (found := _LEAD_IN.match(text)) and found[2] == ":" else ""
+
+
 def is_bold_line(paragraph: Node) -> bool:
     runs = [run for run in visible_runs(paragraph) if text_of(run).strip()]
     return 0 < len(text_of(paragraph).strip()) < _LONGEST_LINE and all("b" in _emphasis(run) for run in runs)

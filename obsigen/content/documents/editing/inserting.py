@@ -58,7 +58,11 @@ class Inserter:
     def _is_title(self, anchor: Node, line: Line) -> bool:
         """read_file shows a heading that was made by hand as plain text, so a new one is typed as that."""
         model = self._styler.heading_by_hand(anchor) if line.lead == NO_LEAD and len(line.text) < 60 else None
-        if model is None or line.text.endswith("."):
+        if (
+            model is None
+            or line.text.endswith(".")
+            or self._styler.with_lead_in(anchor, line.text) is not None
+        ):
             return False
         is_bold = all("bold" in look.styles for _, look in line.pieces)
         return is_bold or line.text.endswith(":") == text_of(model).rstrip().endswith(":")
@@ -140,6 +144,8 @@ class Inserter:
             like = anchor
         if lead.label and not lead.heading:
             lead = self._in_list(above, lead)
+        twin = self._styler.with_lead_in(above, line.text) if line.lead == NO_LEAD else None
+        like = like if twin is None else twin
         above.addnext(paragraph := etree.Element(kin(above, "p")))
         self._reviser.write(self._part, paragraph, pieces, paragraph)
         quote = style_named(self._reviser.parts, "quote") if line.is_quoted and lead == NO_LEAD else None
@@ -154,7 +160,7 @@ class Inserter:
         if (
             _is_blank(before)
             and not _is_blank(above)
-            and (lead.heading or (_is_blank(after) and not self._lead(above).heading))
+            and (lead.heading or like is twin or (_is_blank(after) and not self._lead(above).heading))
         ):
             self._blank_after(above, before)
         return self._blank_after(paragraph, after) if lead.heading and _is_blank(after) else paragraph

@@ -128,7 +128,12 @@ class SlideMaker:
         if layout.body is not None and (own := layout.box(layout.body)):
             return own
         title = self._title_box(layout)
-        top = min(title.top + title.height, self._height // 2)
+        usual = self._precedent if self._precedent and self._precedent.layout == layout.name else None
+        banners = (box for shape in usual.fixtures if (box := usual.box(shape))) if usual else ()
+        edges = [box.top + box.height for box in banners if box.top < title.top + title.height]
+        margin = self._height // 30
+        lowest = max((edge + margin for edge in edges if edge < self._height * 0.45), default=0)
+        top = min(max(title.top + title.height, lowest), self._height // 2)
         return Box(self._width // 20, top, self._width * 9 // 10, self._height * 9 // 10 - top)
 
     def _height_of(self, block: Line | Grid, layout: Layout, scale: float = 1) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from lxml import etree
 
-from obsigen.content.documents.editing.imitating import is_bold_line, look_of, take_after
+from obsigen.content.documents.editing.imitating import is_bold_line, lead_in_of, look_of, take_after
 from obsigen.content.documents.editing.looks import dress, put
 from obsigen.content.documents.editing.markup import NO_LEAD, Lead, Look
 from obsigen.content.documents.editing.revisions import Reviser, layout, set_layout, settings_of
@@ -66,6 +66,8 @@ class Styler:
         self._reviser.note_old_layout(settings, before)
         if is_new:
             is_heading = bool(lead.heading) and model is not None and not is_clause(model)
+            if model is not None and lead_in_of(text_of(model)) == lead_in_of(text_of(paragraph)) != "":
+                is_heading |= is_bold_line(model)
             take_after(paragraph, model, self._reviser.looks, is_heading=is_heading)
         return model
 
@@ -99,6 +101,21 @@ class Styler:
         looks = {one: look_of(one) for one in found if is_bold_line(one) and not _is_set_apart(one)}
         usual, count = next(iter(Counter(looks.values()).most_common()), (None, 0))
         return next(one for one, look in looks.items() if look == usual) if count > 1 else None
+
+    def with_lead_in(self, paragraph: Node, text: str) -> Node:
+        """The nearest plain paragraph that begins with the same words and a colon."""
+        near = itertools.islice(
+            itertools.chain([paragraph], _around(paragraph)), 200 if lead_in_of(text) else 0
+        )
+        plain = (one for one in near if tag_of(one) == "p" and self.leads.get(one, NO_LEAD) == NO_LEAD)
+        return next(
+            (
+                one
+                for one in plain
+                if lead_in_of(text_of(one)) == lead_in_of(text) and one.getparent() is paragraph.getparent()
+            ),
+            None,
+        )
 
     def _nearest(self, paragraph: Node, fits: Callable[[Lead], bool]) -> Node:
         return next((other for other in _around(paragraph) if fits(self.leads.get(other, NO_LEAD))), None)

@@ -2,6 +2,7 @@
 
 import glob
 import io
+import itertools
 import os
 import re
 import shutil
@@ -60,8 +61,10 @@ def _sheets_as_pdf(data: bytes, ending: str, kind: Kind) -> bytes:
     return _converted(data, ending, _WHOLE_SHEETS, _NOT_SHOWN)
 
 
-def handed_out(files: Sequence[bytes], ending: str) -> list[bytes]:
-    """Each as a PDF, on its own pages and without hidden slides and sheets."""
+def handed_out(files: Sequence[bytes], ending: str, sheets: Sequence[str | None] = ()) -> list[bytes]:
+    """Each as a PDF, on its own pages and without hidden slides and sheets. `sheets` may name one of each."""
+    from obsigen.content.documents.formats.sheet_pages import fitted_to_paper
+
     if not (program := _program()):
         raise Fault(
             "can be made a PDF only where LibreOffice is installed. Keep its own ending, or ask the user to "
@@ -71,6 +74,10 @@ def handed_out(files: Sequence[bytes], ending: str) -> list[bytes]:
         raise Fault(
             f"can't be made a PDF here: no font on this computer has {lacking[:20]}. Keep its own ending."
         )
+    files = [
+        fitted_to_paper(file, sheet) if kind_of(f"a{ending}", file) is Kind.XLSX else file
+        for file, sheet in itertools.zip_longest(files, sheets)
+    ]
     if len(printed := _run(program, files, ending, "pdf", None)) != len(files):
         raise Fault(_NOT_OPENED)
     return printed

@@ -1,7 +1,4 @@
-"""Sets up a copy of a workbook to be printed in pages that can be read as pictures.
-
-Each page has its sheet's name, the row numbers, the column letters and the header row.
-"""
+"""Sets up a copy of a workbook to be printed: in pages that can be read as pictures, or to be handed out."""
 
 import re
 from collections import Counter
@@ -16,6 +13,7 @@ from obsigen.content.documents.formats.xlsx import Workbook, Worksheet
 # In points: what a landscape A4 page holds at the scale below which 11-point text blurs in a picture.
 _SMALLEST_SCALE = 0.6
 _PAGE_WIDTH, _PAGE_HEIGHT = 780 / _SMALLEST_SCALE, 520 / _SMALLEST_SCALE
+_UPRIGHT_WIDTH, _WIDEST_FITTED = 500 / _SMALLEST_SCALE, 780 / 0.4  # on paper, small print can still be read
 _ROW_POINTS, _CHARACTER_POINTS, _USUAL_CHARACTERS = 15, 5.6, 9
 _MOST_CELLS = 100_000  # of a sheet; laying out more takes LibreOffice too long
 _FEWEST_ROWS = 200
@@ -45,23 +43,78 @@ def fits_one_page(rows: int, columns: int) -> bool:
     return _Extent(rows, columns, columns * _USUAL_CHARACTERS * _CHARACTER_POINTS, 0).is_small
 
 
+class _Copy:
+    """A workbook with its cells set aside, since a tree of them would be slow to build."""
+
+    def __init__(self, data: bytes) -> None:
+        self.book, self.parts = Workbook(Package(data)), Parts(data)
+        self._cells: dict[str, bytes] = {}
+        self.sheets: list[tuple[int, Worksheet, _Extent]] = []
+        for index, sheet in enumerate(self.book.sheets):
+            if sheet.kind != "worksheet":
+                continue
+            xml = self.parts.read(sheet.part)
+            start, end = xml.find(b"sheetData>") + len(b"sheetData>"), xml.rfind(b"sheetData>")
+            start, end = (start, xml.rfind(b"<", 0, end)) if end > start else (0, 0)
+            self._cells[sheet.part] = xml[start:end]
+            self.parts.write(sheet.part, xml[:start] + xml[end:])
+            self.sheets.append((index, sheet, _extent(self.parts, sheet, xml[start:end])))
+
+    def saved(self) -> bytes:
+        changes = self.parts.changes()
+        for part, own in self._cells.items():
+            head, prefix, tail = re.split(rb"<(\w+:|)sheetData ?(?:/>|>\s*</[\w:]+>)", changes[part] or b"")
+            changes[part] = b"%b<%bsheetData>%b</%bsheetData>%b" % (head, prefix, own, prefix, tail)
+        return self.parts.rewritten(changes)
+
+
+def fitted_to_paper(data: bytes, only: str | None) -> bytes:
+    """A sheet that is not set up for printing gets its columns on one page. `only` names the one to print."""
+    copy = _Copy(data)
+    book = copy.parts.parse(copy.book.part)
+    if only is not None:
+        wanted = copy.book.sheet(only).name
+        for index, entry in enumerate(book.iterfind("{*}sheets/*")):
+            entry.set("state", "visible" if entry.get("name") == wanted else "hidden")
+            for view in book.iterfind("{*}bookViews/*") if entry.get("name") == wanted else ():
+                view.set("activeTab", str(index))
+        for name in book.findall("{*}definedNames/*[@name='_xlnm.Print_Area']"):
+            if copy.book.sheets[int(name.get("localSheetId", "0"))].name != wanted:
+                detach(name)  # LibreOffice prints such an area even of a hidden sheet
+    areas = {
+        name.get("localSheetId") for name in book.iterfind("{*}definedNames/*[@name='_xlnm.Print_Area']")
+    }
+    for index, sheet, extent in copy.sheets:
+        root = copy.parts.parse(sheet.part)
+        fits = (node.get("fitToPage") in TRUE for node in root.iterfind("{*}sheetPr/{*}pageSetUpPr"))
+        scales = (node.get("scale", "100") != "100" for node in root.iterfind("{*}pageSetup"))
+        is_set_up = str(index) in areas or any(fits) or any(scales) or root.find("{*}colBreaks") is not None
+        if not is_set_up and extent.width <= _WIDEST_FITTED:
+            _fit_to_width(root, is_wide=extent.width > _UPRIGHT_WIDTH)
+    return copy.saved()
+
+
+def _fit_to_width(root: Node, *, is_wide: bool) -> None:
+    _set_fitting(root, is_fitted=True)
+    if (setup := root.find("{*}pageSetup")) is None:
+        following = [node for node in root if tag_of(node) in (*_PRINTING[3:], *_AFTER_PRINTING)]
+        setup = add_child(root, "pageSetup", paperSize="9")
+        root.extend(following)
+    setup.attrib.update(
+        {"fitToWidth": "1", "fitToHeight": "0"} | ({"orientation": "landscape"} if is_wide else {})
+    )
+    setup.attrib.pop("usePrinterDefaults", None)
+
+
 def in_readable_pages(data: bytes) -> bytes | None:
-    """None if each sheet can be read on one page."""
-    book, parts = Workbook(Package(data)), Parts(data)
-    sheets = [(index, sheet) for index, sheet in enumerate(book.sheets) if sheet.kind == "worksheet"]
-    cells, extents = {}, {}
-    for _, sheet in sheets:  # the cells are set aside, since a tree of them would be slow to build
-        xml = parts.read(sheet.part)
-        start, end = xml.find(b"sheetData>") + len(b"sheetData>"), xml.rfind(b"sheetData>")
-        start, end = (start, xml.rfind(b"<", 0, end)) if end > start else (0, 0)
-        cells[sheet.part] = xml[start:end]
-        parts.write(sheet.part, xml[:start] + xml[end:])
-        extents[sheet.part] = _extent(parts, sheet, cells[sheet.part])
-    if all(extents[sheet.part].is_small for _, sheet in sheets):
+    """Each has its sheet's name, row numbers, column letters and header. None if each sheet fits on one."""
+    copy = _Copy(data)
+    if all(extent.is_small for *_, extent in copy.sheets):
         return None
+    book, parts = copy.book, copy.parts
     names = _without_print_names(parts.parse(book.part))
-    for index, sheet in sheets:
-        extent, prefix = extents[sheet.part], str(Sheets((sheet.name,)))
+    for index, sheet, extent in copy.sheets:
+        prefix = str(Sheets((sheet.name,)))
         most = max(_FEWEST_ROWS, _MOST_CELLS // max(1, extent.columns))
         defined, title = {}, "&A"
         if extent.header and not extent.is_small:
@@ -72,11 +125,7 @@ def in_readable_pages(data: bytes) -> bytes | None:
         for name, text in defined.items():
             add_child(names, "definedName", name=name, localSheetId=str(index)).text = text
         _set_up(parts.parse(sheet.part), extent, title)
-    changes = parts.changes()
-    for part, own in cells.items():
-        head, tag_prefix, tail = re.split(rb"<(\w+:|)sheetData ?(?:/>|>\s*</[\w:]+>)", changes[part] or b"")
-        changes[part] = b"%b<%bsheetData>%b</%bsheetData>%b" % (head, tag_prefix, own, tag_prefix, tail)
-    return parts.rewritten(changes)
+    return copy.saved()
 
 
 def _extent(parts: Parts, sheet: Worksheet, cells: bytes) -> _Extent:
@@ -112,12 +161,8 @@ def _without_print_names(root: Node) -> Node:
 def _set_up(root: Node, extent: _Extent, title: str) -> None:
     for node in [node for node in root if tag_of(node) in _PRINTING]:
         detach(node)
-    if (properties := root.find("{*}sheetPr")) is None:
-        root.insert(0, properties := add_child(root, "sheetPr"))
-    for node in properties.findall("{*}pageSetUpPr"):
-        detach(node)
     is_fitted = extent.width <= _PAGE_WIDTH
-    add_child(properties, "pageSetUpPr", fitToPage=str(int(is_fitted)))
+    _set_fitting(root, is_fitted=is_fitted)
     margins = dict.fromkeys(("left", "right", "bottom", "header"), "0.2") | {"top": "0.5", "footer": "0"}
     paper = {"paperSize": "9", "orientation": "landscape", "pageOrder": "overThenDown"}
     scale = (
@@ -131,3 +176,11 @@ def _set_up(root: Node, extent: _Extent, title: str) -> None:
     add_child(root, "pageSetup", **paper, **scale)
     add_child(add_child(root, "headerFooter"), "oddHeader").text = f"&L&14{title}"
     root.extend(following)
+
+
+def _set_fitting(root: Node, *, is_fitted: bool) -> None:
+    if (properties := root.find("{*}sheetPr")) is None:
+        root.insert(0, properties := add_child(root, "sheetPr"))
+    for node in properties.findall("{*}pageSetUpPr"):
+        detach(node)
+    add_child(properties, "pageSetUpPr", fitToPage=str(int(is_fitted)))

@@ -8,7 +8,7 @@ from obsigen.content.documents.formats.package import tag_of
 from obsigen.content.documents.formats.parts import Node, detach
 from obsigen.content.documents.formats.sheets import Area, Position, area_of, cell_name
 from obsigen.content.documents.formats.xlsx import Worksheet
-from obsigen.content.documents.restructuring import tables
+from obsigen.content.documents.restructuring import pivots, tables
 from obsigen.content.documents.restructuring.draft import (
     Draft,
     RawFormula,
@@ -48,6 +48,7 @@ def carry_out(draft: Draft, sheet: Worksheet, move: Move) -> None:
             prune(node.getparent() if tag_of(node) == "sqref" else node)
     _follow_points(draft, move)
     tables.check_move(draft, sheet, move)
+    pivots.follow_columns(draft, move)
     follow_in_formulas(draft, move, formulas)
     del formulas
     for node, attribute, cells in marks:

@@ -214,16 +214,16 @@ def insert_lines(draft: Draft, step: Step, *, is_filled_later: bool) -> str:
         _extend_additions(draft, Records(sheet, records, {}), move)
         add_series(draft, Records(sheet, records, {}), move.lines)
     if step.rows:
-        first = min(
-            (
-                column
-                for column, cell in xml.cells(at + count if starts_list else at - 1).items()
-                if cell.is_filled
-            ),
-            default=1,
-        )
+        first = _first_column(xml, range(at + count, at + count + 1) if starts_list else range(at - 1, 0, -1))
         write_block(draft, sheet, (at, first), step.rows, keeps_formulas=True)
     return f"Inserted {axis.named(at, at + count - 1)} on {sheet.name}."
+
+
+def _first_column(xml: SheetXml, rows: range) -> int:
+    """Where the list in these rows starts. A row may lack its first cells, as a form's empty line does."""
+    filled = ([at for at, cell in xml.cells(row).items() if cell.is_filled] for row in rows[:_MOST_ADDED])
+    lines = list(itertools.takewhile(bool, itertools.dropwhile(lambda line: not line, filled)))
+    return min((min(line) for line in lines if len(line) > 1 or line is lines[0]), default=1)
 
 
 def delete_lines(draft: Draft, step: Step) -> str:

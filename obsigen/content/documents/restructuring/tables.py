@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 
 from lxml import etree
 
-from obsigen.content.documents.calculation.dependents import reading
 from obsigen.content.documents.formats.formulas import Formula, Token, tokens
 from obsigen.content.documents.formats.package import tag_of
 from obsigen.content.documents.formats.parts import Node, detach, kin
@@ -17,6 +16,7 @@ from obsigen.content.documents.jobs import CellEdit, listed
 from obsigen.content.documents.restructuring.draft import Draft, refused
 from obsigen.content.documents.restructuring.mentions import CELL, TABLE_COLUMN, Site, rewrite_formulas
 from obsigen.content.documents.restructuring.moves import Axis, Deletion, Insertion, Move, Reordering, Torn
+from obsigen.content.documents.restructuring.pivots import check_no_pivot_uses
 
 _COLUMN_NAME = re.compile(r"\[((?:'.|[^\[\]'])*)\]", re.DOTALL)
 
@@ -38,9 +38,6 @@ def check_move(draft: Draft, sheet: Worksheet, move: Move) -> None:
             raise refused(
                 f"the columns of the table {table.name} come from a query, which only Excel can change"
             )
-    if isinstance(move, Deletion) and move.axis is Axis.COLUMNS:
-        for column in move.lines:
-            check_no_pivot_uses(draft, sheet.name, column)
 
 
 def _moved(move: Move, area: Area, what: str, *, grows: bool = True) -> Area | None:
@@ -108,27 +105,6 @@ def _check_no_slicer(draft: Draft, table: Table, columns: Sequence[str]) -> None
     for cache in draft.trees(draft.book.part, "slicerCache"):
         if cache.get("sourceName") in columns:
             raise refused(f"a slicer filters by the column {cache.get('sourceName')} of {table.name}")
-
-
-def check_no_pivot_uses(draft: Draft, sheet: str, column: int, header_row: int | None = None) -> None:
-    """Excel would drop the field from the pivot table at the next refresh."""
-    for home in draft.worksheets:
-        for pivot, root in zip(pivots(draft.book, home), draft.trees(home.part, "pivotTable"), strict=False):
-            fields = root.findall("{*}pivotFields/*")
-            for text in pivot.sources:
-                for source in reading(draft.names, (home.name, 1, 1), Formula(text))[0]:
-                    if not source or source[0] != sheet or not source[1].left <= column <= source[1].right:
-                        continue
-                    if header_row is not None and header_row not in (source[1].top, source[1].top - 1):
-                        continue
-                    if any(
-                        field.get("axis") or field.get("dataField")
-                        for field in fields[column - source[1].left :][:1]
-                    ):
-                        raise refused(
-                            f"the pivot table in {home.name}!{pivot.area} is made from "
-                            f"{Axis.COLUMNS.named(column, column)}. Ask the user to change that in Excel"
-                        )
 
 
 def follow(draft: Draft, sheet: Worksheet, move: Move) -> None:

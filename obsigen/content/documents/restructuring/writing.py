@@ -11,7 +11,7 @@ from obsigen.content.documents.formats.parts import add_child, detach
 from obsigen.content.documents.formats.sheets import Area, Place, Position, cell_name, column_name
 from obsigen.content.documents.formats.xlsx import StoredCell, Style, Table, Worksheet
 from obsigen.content.documents.jobs import CellEdit, NewCell
-from obsigen.content.documents.restructuring import tables
+from obsigen.content.documents.restructuring import pivots, tables
 from obsigen.content.documents.restructuring.draft import Draft, RawCell, refused
 from obsigen.content.documents.restructuring.lists import checked_area
 from obsigen.content.documents.restructuring.styles import Look
@@ -81,7 +81,7 @@ def prepare(draft: Draft) -> None:
         for at, edit in edits.items() if draft.parts.related(draft.book.part, "pivotCacheDefinition") else ():
             is_title = at in old and isinstance(old[at].value, str) and old[at].value != edit.value
             if is_title and not (old.get((at[0] - 1, at[1])) or StoredCell(0, 0)).value:
-                tables.check_no_pivot_uses(draft, sheet.name, at[1], at[0])
+                pivots.check_no_pivot_uses(draft, sheet.name, at[1], at[0])
         for column, top in sorted({column: row for row, column in sorted(edits, reverse=True)}.items()):
             _look_like_neighbour(draft, sheet, (top, column), edits, old)
         _format_dates(draft, sheet, edits, old)
