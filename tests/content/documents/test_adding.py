@@ -230,3 +230,21 @@ def test_an_entry_looks_like_those_that_begin_with_the_same_words():
         for line in docx.Document(io.BytesIO(after)).paragraphs
     ]
     assert looks[-3:] == looks[1:4]
+
+
+@pytest.mark.parametrize(
+    ("old", "markdown"),
+    [
+        (["1- design", "2- build"], "3- test\n\n4- ship"),
+        (
+            ["Meeting # 5", "Date:1/2", "Agend", "1.Plans"],
+            "# Meeting # 6\n\nDate: 2/2\n\nAgenda:\n\n1. Tests",
+        ),
+    ],
+)
+def test_a_series_that_was_made_by_hand_goes_on_in_its_own_look(old, markdown):
+    prose = paragraph(run("A long and marked introduction. " * 20, '<w:highlight w:val="yellow"/>'))
+    before = letter(prose + "".join(paragraph(run(line, "<w:b/>")) for line in old))
+    after = docx.Document(io.BytesIO(revised(before, {"after": old[-1], "markdown": markdown})[1])).paragraphs
+    assert len(after) == 1 + 2 * len(old)
+    assert {(one.bold, one.font.highlight_color) for line in after[1:] for one in line.runs} == {(True, None)}

@@ -437,3 +437,13 @@ def test_a_pivot_table_shows_the_same_fields_after_columns_of_its_source_move(li
         ]
     with pytest.raises(jobs.Fault, match="pivot table"):
         restructured(_with_pivot(), {"op": "delete_columns", "sheet": "Data", "at": "C"})
+
+
+def test_a_row_of_nulls_continues_a_list_that_is_all_formulas():
+    def fill(_, sheet):
+        sheet.write_row(0, 0, ["Week", "Day"])
+        for row in (2, 3, 4):
+            sheet.write(f"A{row}", "=ROW()-1", None, row - 1)
+            sheet.write(f"B{row}", f"=A{row}*7", None, 7 * row - 7)
+
+    assert values(restructured(workbook(fill), {"op": "append_rows", "rows": [[None]]})[1])[-1] == [4, 28]

@@ -17,6 +17,7 @@ from obsigen.content.documents.formats.parts import Node, kin
 _EMPHASIS = ("b", "i", "u", "highlight")
 _OF_THE_MARK = ("rFonts", "b", "i", "color", "sz", "szCs")
 _LEAD_IN = re.compile(r"([^.:]{2,60})([.:])(?=\s+\S)")
+_OPENING = re.compile(r"\(?\d{1,3} ?[-.)](?!\d)|[^.:\d]{2,60}:(?!//)|[^.\d]{4,60}\d+$")
 _LONGEST_LINE = 80
 _NEIGHBOURS = 100
 
@@ -35,14 +36,18 @@ def take_after(paragraph: Node, model: Node, looks: Mapping[Node, Look], *, is_h
         _copy_lead_in(runs[0], model, usual)
 
 
-def lead_in_of(text: str) -> str:
-    """The words that name an entry's field, as "Platform:" does."""
-    return found[0].casefold() if (found := _LEAD_IN.match(text)) and found[2] == ":" else ""
+def opening_of(text: str) -> str:
+    """What the lines of one series have in common: "Platform:", the form of "3-", or "Week 0"."""
+    found = _OPENING.match(" ".join(text.casefold().split()))
+    return re.sub(r"\d+", "0", found[0]) if found else ""
+
+
+def is_all_bold(paragraph: Node) -> bool:
+    return all("b" in _emphasis(run) for run in visible_runs(paragraph) if text_of(run).strip())
 
 
 def is_bold_line(paragraph: Node) -> bool:
-    runs = [run for run in visible_runs(paragraph) if text_of(run).strip()]
-    return 0 < len(text_of(paragraph).strip()) < _LONGEST_LINE and all("b" in _emphasis(run) for run in runs)
+    return 0 < len(text_of(paragraph).strip()) < _LONGEST_LINE and is_all_bold(paragraph)
 
 
 def look_of(paragraph: Node) -> tuple[bytes, ...]:

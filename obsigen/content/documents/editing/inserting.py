@@ -32,6 +32,7 @@ class Inserter:
     def __init__(self, reviser: Reviser, styler: Styler, part: str) -> None:
         self._reviser, self._styler, self._part = reviser, styler, part
         self.notes: list[str] = []
+        self._twin: Node = None
 
     def insert(self, anchor: Node, markdown: str, *, is_row: bool) -> None:
         """`anchor` is the paragraph that `after` names, and `is_row` whether it named a table's row."""
@@ -40,6 +41,7 @@ class Inserter:
             blocks[0] = first._replace(lead=Lead(heading=_DEEPEST_HEADING))
         above = last = self._place(anchor, blocks[0], is_row=is_row)
         added: list[Node] = []
+        self._twin = None
         for number, block in enumerate(blocks):
             if isinstance(block, Grid):
                 if tag_of(last) == "tbl":  # or Word would join the two
@@ -58,11 +60,7 @@ class Inserter:
     def _is_title(self, anchor: Node, line: Line) -> bool:
         """read_file shows a heading that was made by hand as plain text, so a new one is typed as that."""
         model = self._styler.heading_by_hand(anchor) if line.lead == NO_LEAD and len(line.text) < 60 else None
-        if (
-            model is None
-            or line.text.endswith(".")
-            or self._styler.with_lead_in(anchor, line.text) is not None
-        ):
+        if model is None or line.text.endswith(".") or self._styler.twin(anchor, line.text) is not None:
             return False
         is_bold = all("bold" in look.styles for _, look in line.pieces)
         return is_bold or line.text.endswith(":") == text_of(model).rstrip().endswith(":")
@@ -134,7 +132,13 @@ class Inserter:
     def _paragraph(self, above: Node, line: Line, anchor: Node = None) -> Node:
         """`anchor` is given while the new text goes on from it, with no heading between."""
         lead, pieces, like = line.lead, line.pieces, None
-        if anchor is not None and self._lead(anchor) == NO_LEAD and not lead.heading:
+        label = f"{lead.label} " if lead.label else ""
+        # A list that is numbered by hand is followed only in a block that repeats another.
+        may_repeat = lead.label != "-" and (not label or self._twin is not None)
+        twin = self._twin = self._styler.twin(above, label + line.text, self._twin) if may_repeat else None
+        if twin is not None:
+            lead, pieces, like = NO_LEAD, [(label, PLAIN)] * bool(label) + pieces, twin
+        elif anchor is not None and self._lead(anchor) == NO_LEAD and not lead.heading:
             is_list_by_hand = lead.label and markup.split_lead(text_of(anchor))[0].shape == lead.shape
             if is_list_by_hand:
                 lead, pieces, like = NO_LEAD, [(f"{lead.label} ", PLAIN), *pieces], anchor
@@ -144,15 +148,13 @@ class Inserter:
             like = anchor
         if lead.label and not lead.heading:
             lead = self._in_list(above, lead)
-        twin = self._styler.with_lead_in(above, line.text) if line.lead == NO_LEAD else None
-        like = like if twin is None else twin
         above.addnext(paragraph := etree.Element(kin(above, "p")))
         self._reviser.write(self._part, paragraph, pieces, paragraph)
         quote = style_named(self._reviser.parts, "quote") if line.is_quoted and lead == NO_LEAD else None
         if quote:
             add_setting(settings_of(paragraph), "pStyle", val=quote)
         else:
-            like = self._styler.restyle(paragraph, lead, is_new=True, like=like)
+            like = self._styler.restyle(paragraph, lead, is_new=True, like=like, is_twin=twin is not None)
         if like is None or (lead.label and not lead.heading):
             return paragraph
         # Some people set a heading or each paragraph off with empty lines.

@@ -7,7 +7,13 @@ from collections.abc import Callable, Iterator
 
 from lxml import etree
 
-from obsigen.content.documents.editing.imitating import is_bold_line, lead_in_of, look_of, take_after
+from obsigen.content.documents.editing.imitating import (
+    is_all_bold,
+    is_bold_line,
+    look_of,
+    opening_of,
+    take_after,
+)
 from obsigen.content.documents.editing.looks import dress, put
 from obsigen.content.documents.editing.markup import NO_LEAD, Lead, Look
 from obsigen.content.documents.editing.revisions import Reviser, layout, set_layout, settings_of
@@ -32,17 +38,19 @@ class Styler:
         self.leads = leads
         """Of the paragraphs that have one. Those that are restyled here get the one that was asked for."""
 
-    def restyle(self, paragraph: Node, lead: Lead, *, is_new: bool, like: Node = None) -> Node:
+    def restyle(
+        self, paragraph: Node, lead: Lead, *, is_new: bool, like: Node = None, is_twin: bool = False
+    ) -> Node:
         """In Word, `like` is the paragraph to take after, if the caller knows one. Gives the one taken."""
         if is_word(paragraph):
             like = self._model(paragraph, lead) if like is None else like
-            like = self._in_word(paragraph, lead, like, is_new=is_new)
+            like = self._in_word(paragraph, lead, like, is_new=is_new, is_twin=is_twin)
         else:
             self._on_slide(paragraph, settings_of(paragraph), lead)
         self.leads[paragraph] = lead
         return like
 
-    def _in_word(self, paragraph: Node, lead: Lead, like: Node, *, is_new: bool) -> Node:
+    def _in_word(self, paragraph: Node, lead: Lead, like: Node, *, is_new: bool, is_twin: bool) -> Node:
         before, settings = layout(paragraph), settings_of(paragraph)
         model = like if like is not None else None if lead.heading else self._body_text(paragraph)
         set_layout(settings, [] if model is None else layout(model))
@@ -66,8 +74,7 @@ class Styler:
         self._reviser.note_old_layout(settings, before)
         if is_new:
             is_heading = bool(lead.heading) and model is not None and not is_clause(model)
-            if model is not None and lead_in_of(text_of(model)) == lead_in_of(text_of(paragraph)) != "":
-                is_heading |= is_bold_line(model)
+            is_heading |= is_twin and is_all_bold(model)
             take_after(paragraph, model, self._reviser.looks, is_heading=is_heading)
         return model
 
@@ -102,20 +109,20 @@ class Styler:
         usual, count = next(iter(Counter(looks.values()).most_common()), (None, 0))
         return next(one for one, look in looks.items() if look == usual) if count > 1 else None
 
-    def with_lead_in(self, paragraph: Node, text: str) -> Node:
-        """The nearest plain paragraph that begins with the same words and a colon."""
-        near = itertools.islice(
-            itertools.chain([paragraph], _around(paragraph)), 200 if lead_in_of(text) else 0
+    def twin(self, above: Node, text: str, earlier: Node = None) -> Node:
+        """The nearest plain paragraph of the series that `text` goes on with.
+
+        `earlier` is the twin of the paragraph above, if a whole block is being repeated.
+        """
+        wanted = opening_of(text)
+        near = itertools.islice(itertools.chain([above], _around(above)), 200 if wanted else 0)
+        following = earlier.itersiblings("{*}p") if earlier is not None else ()
+        parallel = itertools.islice((one for one in following if text_of(one).strip()), 1)
+        found = itertools.chain(
+            (one for one in near if tag_of(one) == "p" and opening_of(text_of(one)) == wanted),
+            (one for one in parallel if text.endswith(":") and is_bold_line(one)),
         )
-        plain = (one for one in near if tag_of(one) == "p" and self.leads.get(one, NO_LEAD) == NO_LEAD)
-        return next(
-            (
-                one
-                for one in plain
-                if lead_in_of(text_of(one)) == lead_in_of(text) and one.getparent() is paragraph.getparent()
-            ),
-            None,
-        )
+        return next((one for one in found if self.leads.get(one, NO_LEAD) == NO_LEAD), None)
 
     def _nearest(self, paragraph: Node, fits: Callable[[Lead], bool]) -> Node:
         return next((other for other in _around(paragraph) if fits(self.leads.get(other, NO_LEAD))), None)

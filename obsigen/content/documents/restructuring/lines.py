@@ -46,12 +46,14 @@ def append_rows(draft: Draft, step: Step) -> str:
     pushes = not _is_free(draft, records, new)
     band = band_of(draft, records, new.top) if pushes else Area()
     move = Insertion(sheet=sheet.name, band=band, at=new.top, count=len(rows), pushes=pushes)
-    edits = ([CellEdit(None, "", cell.value, cell.formula) for cell in row] for row in rows)
-    if (count := len(list(itertools.takewhile(is_record, edits)))) < len(rows):  # a total is no record
+    edits = [[CellEdit(None, "", cell.value, cell.formula) for cell in row] for row in rows]
+    written = (row for row in edits if any(edit.formula or edit.value not in (None, "") for edit in row))
+    if not all(map(is_record, written)):  # a total is no record, but a row that is all formulas is one
+        count = len(list(itertools.takewhile(is_record, edits)))
         if pushes:
             raise refused("`rows` has a total, and there is no room for it. Use insert_rows and `cells`")
         move = replace(move, count=count)
-    if count:
+    if move.count:
         _join(draft, records, move)
     write_block(draft, sheet, new[:2], rows, keeps_formulas=True)
     joined = f"the table {records.table.name}" if records.table else "the list"
