@@ -32,7 +32,7 @@ from obsigen.core.road.reviewing import (
     confirm_opening,
     stored_turn,
 )
-from obsigen.core.undo.changes import Change
+from obsigen.core.undo.changes import Change, own_first
 from obsigen.core.undo.history import NotKept, StoredTurn
 from obsigen.core.undo.isolated import apply
 from obsigen.core.undo.restore import undoing
@@ -86,7 +86,7 @@ class Undone(Applied):
         extent = "" if not self.reasons else "only part of " if self.restored else "nothing of "
         lines = [f"Undid {extent}turn {self.turn}: {count_text(len(self.restored), 'path')}."]
         left = [f"left alone {path}: {reason}" for path, reason in self.reasons.items()]
-        for rows in (left, [f"undone {path}" for path in self.restored]):
+        for rows in (left, [f"undone {path}" for path in own_first(self.restored)]):
             lines += rows[:MOST_NAMED]
             if rest := rows[MOST_NAMED:]:
                 lines.append(f"and {len(rest):,} more")

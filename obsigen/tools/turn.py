@@ -123,6 +123,8 @@ class Ended(Result):
         lines += _told_by_folder(warned)
         repositories = {found[1] for change in self.changes if (found := _HISTORY.match(change.path))}
         lines += (f"git's commits or branches changed in {folder}" for folder in sorted(repositories))
+        stores = (place.folder for place in self.unlisted if place.folder.endswith("/.git"))
+        lines += (f"git's own files changed in {store.removesuffix('/.git')}" for store in stores)
         if others := self.total - self.own_total - len(warned):
             places = some_of(self._generated_places(), _PLACES_NAMED)
             lead = f"and {others:,}" if len(lines) > 1 else "All are"

@@ -45,7 +45,7 @@ from obsigen.core.access.shell.programs import Risk
 from obsigen.core.access.survey import linked_rules
 from obsigen.core.base.errors import Code, Refusal
 from obsigen.core.base.profiles import load_profile
-from obsigen.core.fence.home.sources import download_hosts, hosts_in, runs_husky
+from obsigen.core.fence.home.sources import download_hosts, hosts_in, moved_repositories, runs_husky
 from obsigen.core.road.call import Call
 from obsigen.core.road.commands import Running, no_such_job
 from obsigen.core.road.request import KEPT_JOB_SECONDS
@@ -221,6 +221,8 @@ def _as_it_will_run(call: Call, command: Command, cwd: SharedPath, launch: Launc
         command = replace(command, sources=download_hosts(command, cwd, launch.shares))
     if command.changes_settings and not call.journal.stops_calls(launch.outside_fence):
         command = replace(command, changes_autorun=True)  # only the watcher can tell which ones change
+    if any(not launch.made(path) for path in moved_repositories(command, cwd)):
+        command = replace(command, changes_autorun=True)  # its folder can't be unpinned while git runs
     return replace(command, installs_hooks=runs_husky(command, cwd, launch.shares))
 
 

@@ -1,7 +1,7 @@
 """A turn's net changes, and a summary of them that lists the user's own files and counts the rest."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,7 +18,7 @@ _Verb = Literal["created", "modified", "deleted", "renamed"]
 # An ignored folder with more changes than this is counted, not listed.
 _FEW = 50
 CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache")
-GENERATED = ("node_modules", ".venv", "site-packages", *CACHES)
+_GENERATED = ("node_modules", ".venv", "site-packages", *CACHES)
 _Rules = dict[tuple[str, tuple[str, ...]], Ignoring]
 """A cache of the ignore rules in force, by share and directory."""
 
@@ -35,7 +35,13 @@ class Change:
     @cached_property
     def autorun(self) -> bool:
         is_sample = self.path.name.endswith(".sample") and self.path.parts[-2:-1] == ("hooks",)
-        return not is_sample and bool(autorun_by(self.path) or protected_by(self.path))
+        is_rewritten = (
+            self.change == "modified"
+            and self.after.kind == "file"
+            and self.before.mode == self.after.mode
+            and same_content(self.before, self.after)
+        )
+        return not (is_sample or is_rewritten) and bool(autorun_by(self.path) or protected_by(self.path))
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,13 +157,18 @@ def summarize(changes: Sequence[Change]) -> Summary:
     )
 
 
+def own_first(paths: Iterable[str]) -> list[str]:
+    """What lies in git's store or among packages comes last."""
+    return sorted(paths, key=lambda path: not {".git", *_GENERATED}.isdisjoint(path.split("/")[:-1]))
+
+
 def ignored_trees(changes: Sequence[Change]) -> list[SharedPath | None]:
     """For each change, the outermost folder round it that git ignores or that only programs write in."""
     rules: _Rules = {}
     trees = []
     for change in changes:
         folders, ignored = _folders(change), _ignored_depth(change, rules)
-        depths = [depth for depth, name in enumerate(folders) if depth == ignored or name in GENERATED]
+        depths = [depth for depth, name in enumerate(folders) if depth == ignored or name in _GENERATED]
         trees.append(SharedPath(change.path.share, folders[: depths[0] + 1]) if depths else None)
     return trees
 
@@ -166,7 +177,7 @@ def _place(change: Change, rules: _Rules) -> tuple[str, bool]:
     """The folder that a change is counted under, and whether it is ignored or generated."""
     depths = (
         _ignored_depth(change, rules),
-        *(at for at, name in enumerate(_folders(change)) if name in GENERATED),
+        *(at for at, name in enumerate(_folders(change)) if name in _GENERATED),
     )
     depth = min((depth for depth in depths if depth is not None), default=None)
     folders = _folders(change)[: 2 if depth is None else depth + 1]

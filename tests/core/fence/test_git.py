@@ -341,3 +341,16 @@ def test_what_would_stop_halfway_is_asked_about_once_and_done_whole(device, proj
         result = device.finish(started)
         assert result["exit_code"] == 0 and len(editor.questions) == 1, result
     assert state(project) == state(twin)
+
+
+@pytest.mark.slow
+def test_an_earlier_worktree_is_merged_and_removed_with_one_question(device, project):
+    assert not bash(
+        f"git rm -q {SECRET} && git commit -qm less && git worktree add -q w -b w", project
+    ).returncode
+    with Editor() as editor:
+        line = "git merge -q --ff-only w && git worktree remove w; git branch -qd w"
+        started = device.start("run_command", folder="S", command=line)
+        editor.answer("run")
+        assert device.finish(started)["exit_code"] == 0 and len(editor.questions) == 1
+    assert not (project / "w").exists()

@@ -99,7 +99,7 @@ MIRROR_FILES = {
     f"extra-index-url =\r\n  https://{MIRROR}/a?token=canary\r\n  https://canary@{MIRROR}/b\r\n"
     "proxy = canary\r\n",
     ".npmrc": f"registry = https://{MIRROR}/npm/\n@team:registry=https://a:canary@{MIRROR}/@team/\n"
-    f"//{MIRROR}/:_authToken=canary\ncafile=~/.ssh/id\nignore-scripts=true\n_auth=canary\n",
+    f"//{MIRROR}/:_authToken=canary\ncafile=~/.ssh/id\nignore-scripts=true\notp=123456\n_auth=canary\n",
     ".config/uv/uv.toml": f'[[index]]\nurl = "https://a:canary@{MIRROR}/uv"\ndefault = true\n',
     ".cargo/config.toml": '[source.crates-io]\nreplace-with = "m"\n'
     f'[source.m]\nregistry = "sparse+https://{MIRROR}/"\n'
@@ -135,7 +135,7 @@ def test_mirror_addresses_apply_without_their_tokens(shell, home, folder, monkey
         "source": {"crates-io": {"replace-with": "m"}, "m": {"registry": f"sparse+https://{MIRROR}/"}}
     }
     assert "canary" not in shell.run("env; grep -Rhs . ~ /.obsigen/settings /.obsigen/cache").stdout
-    assert shell.ok("npm config get ignore-scripts") == "true\n"
+    assert shell.ok("npm config get ignore-scripts; npm config get otp") == "true\nnull\n"
     plant(folder, ".npmrc", "package.json", text="registry=https://project.example.com/\n")
     assert shell.ok("npm config get registry") == "https://project.example.com/\n"
 

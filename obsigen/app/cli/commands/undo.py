@@ -22,7 +22,7 @@ from obsigen.core.access.share import Share
 from obsigen.core.base.errors import Problem
 from obsigen.core.base.visible import count_text, some_of, visible
 from obsigen.core.road.jobs import running_jobs
-from obsigen.core.undo.changes import GENERATED
+from obsigen.core.undo.changes import own_first
 from obsigen.core.undo.history import headings, latest_turn, share_here, shares_named, stored_turns
 from obsigen.core.undo.isolated.copies import waiting_turns
 from obsigen.core.undo.restore.reversal import UndoReport
@@ -166,17 +166,13 @@ def _rows(outcomes: dict[str, str], *, every: bool) -> tuple[list[tuple[str, str
     Hooks and settings are named, since git runs what they say. So is all of a repository that goes.
     """
     named, counted = [], Counter[str]()
-    for path, outcome in sorted(outcomes.items(), key=lambda row: _is_a_programs(row[0])):
+    for path in own_first(outcomes):
         top, _, inner = path.partition("/.git/")
         if every or not inner or f"{top}/.git" in outcomes or "hooks/" in inner or "config" in inner:
-            named.append((path, outcome))
+            named.append((path, outcomes[path]))
         else:
             counted[f"{top}/.git"] += 1
     return named, counted
-
-
-def _is_a_programs(path: str) -> bool:
-    return not {".git", *GENERATED}.isdisjoint(path.split("/")[:-1])
 
 
 def _print_advice(report: UndoReport, paths: Sequence[str], *, dry_run: bool) -> None:

@@ -110,7 +110,8 @@ def _ini(texts: list[str], keys: list[str], keep: _Keep) -> str:
         section: "".join(
             f"{name} = {' '.join(kept.split())}\n"
             for key, value in parser.items(section)
-            if (name := key.replace("_", "-")) in keys and (kept := keep(name, value))
+            if ((name := key.replace("_", "-")) in keys or value.lower() in ("true", "false", "yes", "no"))
+            and (kept := keep(name, value))
         )
         for section in parser.sections()
     }
@@ -129,10 +130,10 @@ def _toml(texts: list[str], keys: list[str], keep: _Keep) -> str:
         if isinstance(value, list):
             items = [text for item in value if (text := written(item, key))]
             return f"[{', '.join(items)}]" if items else ""
-        if not any(fnmatchcase(key, pattern) for pattern in keys):
-            return ""
         if isinstance(value, bool):
             return json.dumps(value)
+        if not any(fnmatchcase(key, pattern) for pattern in keys):
+            return ""
         return (kept := keep(key, str(value))) and json.dumps(kept, ensure_ascii=False)
 
     return written(tomllib.loads(texts[-1]), "")

@@ -1,4 +1,4 @@
-"""What an installer or git would do by the project's files: the hosts that it downloads from, and husky."""
+"""What an installer or git would do by the project's files: download, set up husky, or move a repository."""
 
 import os
 import re
@@ -19,6 +19,7 @@ _ADDRESS = re.compile(r"\b(?:https?|git)://(?:[^\s/]*@)?([\w.-]+)(?::(?!80\b|443
 _INSTALLS_ALL = re.compile(
     r"\b(?:(?:npm|pnpm|yarn|bun) +(?:install|i|ci)|yarn)(?: +-\S+| +\d?>\S+)* *(?:$|[;&|])"
 )
+_MOVES = re.compile(r"\bgit (?:-C \S+ )?(?:worktree (?:remove|move)|rm|mv) ([^|;&\n]+)")
 _HUSKY = re.compile(r'"(?:prepare|postinstall)"\s*:\s*"[^"]*\bhusky\b')
 _MOST_HOSTS = 10
 _MAX_BYTES = 1 << 20
@@ -47,6 +48,16 @@ def runs_husky(command: Command, cwd: SharedPath, shares: Sequence[Share]) -> bo
         _INSTALLS_ALL.search(command.line)
         and _HUSKY.search(_project_text(f"{cwd.seen}/package.json", shares))
     )
+
+
+def moved_repositories(command: Command, cwd: SharedPath) -> Iterator[str]:
+    """The `.git` of each worktree or submodule that the line has git remove or move."""
+    for words in _MOVES.findall(command.line):
+        names = [word.strip("\"'/") for word in words.split()]
+        for target in () if "--cached" in names else command.targets:
+            is_named = any(f"/{target}".rstrip("/").endswith(f"/{name}") for name in names if name != ".")
+            if is_named and os.path.isfile(os.path.join(cwd.absolute, target, ".git")):
+                yield os.path.normpath(os.path.join(cwd.absolute, target, ".git"))
 
 
 def _values(key: str, text: str) -> list[str]:
