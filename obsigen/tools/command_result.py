@@ -45,23 +45,23 @@ class CommandResult(Result):
     mark: str | None = Field(None, description="Pass it as `since` to get only the job's later output.")
     notes: list[str] = Field(description="A rule of the fence that it met, or what became of its children.")
     reads_on: bool = Field(False, exclude=True)
+    page: str = Field("", exclude=True)
 
     def is_redacted(self) -> bool:
         return True
 
     def worded(self) -> str:
-        output = join_lines(self.stdout, self.stderr and f"[stderr]\n{self.stderr}")
         place = self.rest and f'job="{self.job}", since="{self.rest}"'
         if self.reads_on:
             more = f"More follows. Go on with {place}." if place else "That was all that was left out."
-            return join_lines(output, aside(more))
+            return join_lines(self.page, aside(more))
         if self.running:
             mark = f' For what is new, pass since="{self.mark}".' if self.mark else ""
             state = f"[Job {self.job} is running.{mark}]"
         else:
             state = "[Stopped at its time limit.]" if self.timed_out else f"[Exit {self.exit_code}.]"
         advice = place and f"[To read what is left out here, call job_output with {place}.]"
-        return join_lines(advice, output, *map(aside, self.notes), state)
+        return join_lines(advice, self.page, *map(aside, self.notes), state)
 
     @classmethod
     def of(cls, call: Call, running: Running, outcome: Outcome, since: str = START) -> Self:
@@ -72,10 +72,16 @@ class CommandResult(Result):
             notes += _server_notes(running, is_whole=since == START)
         if room := call.request.page_bytes:
             room = max(room // 2, room - sum(map(len, notes)))
-        out, err = excerpts(running.process.outputs, spans(running, since), room, is_last=not outcome.running)
-        stdout = out.text.replace("\r\n", "\n") if running.launch.terminal else out.text
+        outputs, wanted = running.process.outputs, spans(running, since)
+        out, err = whole = excerpts(outputs, wanted, room, is_last=not outcome.running)
+        if room and call.request.keeps_fields and (out.rest or err.rest) and not reads_on:
+            whole = excerpts(outputs, wanted, None, is_last=not outcome.running)
+        page, stdout = (
+            text.replace("\r\n", "\n") if running.launch.terminal else text
+            for text in (out.text, whole[0].text)
+        )
         owner, is_job = running.commands.turn_id, running.launch.background
-        size = len(stdout.encode()) + len(err.text.encode())
+        size = len(stdout.encode()) + len(whole[1].text.encode())
         other_turn = None if owner == call.turn.id else owner
         call.leaving.append(
             Sent(call.turn.id, call.step, size, command_step=running.step, command_turn=other_turn)
@@ -90,9 +96,10 @@ class CommandResult(Result):
             lost=[] if outcome.running or reads_on else newly_lost(call),
             exit_code=outcome.exit_code,
             stdout=stdout,
-            stderr=err.text,
+            stderr=whole[1].text,
+            page=join_lines(page, err.text and f"[stderr]\n{err.text}"),
             timed_out=outcome.timed_out,
-            truncated=out.is_cut or err.is_cut,
+            truncated=any(stream.is_cut for stream in whole),
             rest=rest,
             running=outcome.running,
             job=running.job if is_job or rest else None,

@@ -33,17 +33,19 @@ def test_the_dialog_reads_as_documented_and_run_runs(desktop, home, cli):
         line = "python3 causes.py complaints-2026.xlsx"
         label = {"label": "Count complaints by cause"}
         started = device.start("run_command", folder="Quality", command=line, meta=label)
+        first = desktop.answer("Show more")
         shown = desktop.dialog()
         desktop.click(MIDDLE)
         desktop.await_menu()
         desktop.choose("Run")
         assert device.finish(started)["stdout"] == "complaints-2026.xlsx\n"
-    assert shown.title == 'Run a command in the "Quality" folder?'
-    assert shown.body.split("\n") == [
+    assert shown.title == '(2/2) Run a command in the "Quality" folder?'
+    assert f"{first.body}\n{shown.body}".split("\n") == [
+        'The agent says: "Count complaints by cause"',
         line,
         "The command sees only the shared folders.",
         "It runs a program that can change files.",
-        'The agent says: "Count complaints by cause"',
+        "It has no internet, and undo covers it.",
     ]
     assert shown.buttons == ["Run", "Skip", "To terminal", "Run all in this turn"]
 

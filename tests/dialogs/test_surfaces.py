@@ -48,7 +48,11 @@ def test_an_editor_is_somebody_to_ask_for_as_long_as_it_runs(device, victim, fol
             "title": 'Run a command in the "S" folder?',
             "request": "Tidy up",
             "purpose": "Remove the draft",
-            "details": ["The command sees only the shared folders.", "It can delete or overwrite files."],
+            "details": [
+                "The command sees only the shared folders.",
+                "It can delete or overwrite files.",
+                "It has no internet, and undo covers it.",
+            ],
             "subject": "rm a.txt",
             "warning": False,
             "answers": [

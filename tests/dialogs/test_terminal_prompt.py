@@ -35,6 +35,7 @@ def test_only_run_runs(terminal, device, victim, folder):
         "  | rm a.txt\n"
         "  | The command sees only the shared folders.\n"
         "  | It can delete or overwrite files.\n"
+        "  | It has no internet, and undo covers it.\n"
         "[r] Run  [a] Run all in this turn  [s] Skip  [t] To terminal, then Enter: "
     )
     started = start(device)

@@ -53,8 +53,8 @@ def test_each_button_does_what_it_says(screen, device, victim, folder):
     window.await_button("Run")
     shown = window.text()
     said = [
-        "agent's words Tidy the folder",
         "agent's words Remove the <b>draft</b>",
+        "agent's words Tidy the folder",
         "can delete",
         "rm a.txt",
     ]

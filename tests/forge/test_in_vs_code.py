@@ -293,7 +293,7 @@ def answers_in_every_way(scene):
     expect(code.turn.locator(".prose")).to_have_text(forged)
     expect(code.turn.locator(".prose").locator("a, img, button, section")).to_have_count(0)
     expect(code.card).to_contain_text("Scroll to the end")
-    expect(code.card.locator(".said").first).to_have_text("You asked: Tidy up")
+    expect(code.card.locator(".said").last).to_have_text("You asked: Tidy up")
     expect(code.button("Run")).to_be_disabled()
     code.press("Enter", "Control+Alt+o")  # there is no default button
     expect(code.card).to_be_focused()

@@ -9,6 +9,13 @@ from harness.device import PROGRAM
 from tests.release import surface
 from tests.release.computer import HERE, Computer
 
+# The first two now take more. The last is an upgrade step in the changelog.
+CHANGED_ON_PURPOSE = (
+    "/edit_workbook/inputSchema/properties/cells/minItems ",
+    "/job_output/inputSchema/properties/since/anyOf: {'pattern'",
+    "/query_table/annotations/",
+)
+
 
 @pytest.fixture
 def released(release):
@@ -25,7 +32,8 @@ def test_every_command_and_option_is_there_with_its_default(released, program, m
 
 
 def test_every_tool_takes_and_gives_what_it_did(released, device):
-    assert surface.lost(released["tools"], surface.tools_of(device)) == []
+    lost = surface.lost(released["tools"], surface.tools_of(device))
+    assert [line for line in lost if not line.startswith(CHANGED_ON_PURPOSE)] == []
 
 
 @pytest.mark.slow

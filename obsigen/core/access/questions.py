@@ -29,6 +29,7 @@ _CLASS_IN_WORDS = {
 }
 _REDACTED = "Its values are redacted in what is sent, unless the program disguises them."
 _COVERS_THE_KIND = "A yes also lets this command change the folder's other files of that kind, in this turn."
+_OFFLINE = "It has no internet."
 _PURPOSE_CHARACTERS = 200
 _QUOTATION_MARKS = re.compile('["\u201c-\u201f\u2033\u02ba\u02dd\u02ee\u275d\u275e\u301d-\u301f\uff02]')
 _LONGEST_IN_A_BUTTON = 16
@@ -125,7 +126,10 @@ def command_question(
         title = f'Run a command in the "{visible(share.name)}" folder?'
         details = _fenced_details(command, share, ask)
         if not (coverage_gap or ask.read_only or command.is_kept):
-            details.append("Undo covers its changes to the shared folders.")
+            if details[-1] == _OFFLINE:  # in one line, so that a short command fits one notification
+                details[-1] = f"{_OFFLINE[:-1]}, and undo covers it."
+            else:
+                details.append("Undo covers its changes to the shared folders.")
     if coverage_gap:
         details.append(visible(coverage_gap))
     return Question(
@@ -341,7 +345,7 @@ def _fenced_details(command: Command, share: Share, ask: Ask) -> list[str]:
     elif share.network is Network.LOCALHOST and share.hosts:
         details.append(f"It can send files to {some_of(share.hosts)}.")
     else:
-        details.append("It can't reach the internet.")
+        details.append(_OFFLINE)
     if command.has_terminal:
         details.append("The agent can then type anything into it.")
     if command.is_kept:

@@ -221,7 +221,7 @@ def _as_it_will_run(call: Call, command: Command, cwd: SharedPath, launch: Launc
         command = replace(command, sources=download_hosts(command, cwd, launch.shares))
     if command.changes_settings and not call.journal.stops_calls(launch.outside_fence):
         command = replace(command, changes_autorun=True)  # only the watcher can tell which ones change
-    if any(not launch.made(path) for path in moved_repositories(command, cwd)):
+    if any(not call.journal.has_made(path) for path in moved_repositories(command, cwd)):
         command = replace(command, changes_autorun=True)  # its folder can't be unpinned while git runs
     return replace(command, installs_hooks=runs_husky(command, cwd, launch.shares))
 

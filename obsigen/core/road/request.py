@@ -69,6 +69,8 @@ class Request:
     """The gateway made up the turn's name, for an agent that gave none."""
     page_bytes: int | None = None
     """Set when a model reads the reply, and may think for long before its next call."""
+    keeps_fields: bool = True
+    """The reply has the result's fields, from which a page shows a person more than the model gets."""
     key: str | None = None
     """The idempotency key: of all calls with one key, at most one runs."""
     weight: int = 0

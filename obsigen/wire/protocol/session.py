@@ -313,6 +313,7 @@ class Session:
             implicit=meta.implicit,
             key=meta.key,
             weight=size,
+            keeps_fields=not self._options.for_agent,
             page_bytes=self._reply_bytes(meta) - NOTES_BYTES if self._options.is_for_agent(meta) else None,
         )
         rendered = self._render(meta, tool)

@@ -106,7 +106,7 @@ def test_the_model_is_told_how_much_was_undone(restored, left, start):
         can_undo=True,
         can_redo=False,
     )
-    text = render_for_model(TOOLS["undo_turn"], result, with_fields=False).decode()
+    text = render_for_model(TOOLS["undo_turn"], result, size=10_000, with_fields=False).decode()
     assert f"Undid {start} t" in text and ("left alone S/a: changed since" in text) == bool(left)
 
 
