@@ -248,3 +248,13 @@ def test_a_series_that_was_made_by_hand_goes_on_in_its_own_look(old, markdown):
     after = docx.Document(io.BytesIO(revised(before, {"after": old[-1], "markdown": markdown})[1])).paragraphs
     assert len(after) == 1 + 2 * len(old)
     assert {(one.bold, one.font.highlight_color) for line in after[1:] for one in line.runs} == {(True, None)}
+
+
+def test_a_setting_that_is_spelled_out_as_off_is_off():
+    """Google Docs writes these on every paragraph."""
+    layout = '<w:pPr><w:keepNext w:val="0"/><w:pageBreakBefore w:val="0"/><w:ind w:left="720"/></w:pPr>'
+    before = letter(paragraph(layout, run("Mail is for work.", '<w:sz w:val="28"/>')))
+    after = revised(before, {"after": "for work", "markdown": "So is the web."})[1]
+    old, new = docx.Document(io.BytesIO(after)).paragraphs
+    assert new.paragraph_format.left_indent == old.paragraph_format.left_indent
+    assert new.runs[0].font.size == old.runs[0].font.size

@@ -18,7 +18,7 @@ from obsigen.content.documents.editing.looks import dress, put
 from obsigen.content.documents.editing.markup import NO_LEAD, Lead, Look
 from obsigen.content.documents.editing.revisions import Reviser, layout, set_layout, settings_of
 from obsigen.content.documents.editing.runs import is_word, text_of, visible_runs
-from obsigen.content.documents.formats.package import TRUE, attribute, tag_of, value_at
+from obsigen.content.documents.formats.package import TRUE, attribute, is_on, tag_of, value_at
 from obsigen.content.documents.formats.parts import Node, Parts, add_child, detach, kin
 
 _ORDER = ("pStyle", "keepNext", "keepLines", "pageBreakBefore", "framePr", "widowControl", "numPr")
@@ -276,7 +276,8 @@ def is_clause(paragraph: Node) -> bool:
 
 def _is_set_apart(paragraph: Node) -> bool:
     return value_at(paragraph, "pPr/pStyle").startswith(("Tit", "Subtit", "TOC", "Caption")) or any(
-        paragraph.find(f"{{*}}pPr/{{*}}{name}") is not None for name in ("framePr", "pageBreakBefore")
+        tag_of(node) in ("framePr", "pageBreakBefore") and is_on(node)
+        for node in paragraph.iterfind("{*}pPr/*")
     )
 
 

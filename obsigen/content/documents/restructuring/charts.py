@@ -82,8 +82,9 @@ def add_chart(draft: Draft, step: Step) -> str:
     anchor.find(".//{*}cNvPr").attrib.update({"id": str(number), "name": f"Chart {number - 1}"})
     root.append(anchor)
     _keep_figures(draft.book, chart, lambda *_: True)
-    for axis_format in chart.iterfind(".//{*}catAx/{*}numFmt"):  # LibreOffice goes by this, not by the cells
-        axis_format.set("formatCode", chart.findtext(".//{*}cat//{*}formatCode") or "General")
+    for axis in ("cat", "val"):  # LibreOffice goes by the axis's own format, not by the cells
+        for own in chart.iterfind(f".//{{*}}{axis}Ax/{{*}}numFmt"):
+            own.set("formatCode", chart.findtext(f".//{{*}}{axis}//{{*}}formatCode") or "General")
     plotted = ", ".join(node.text for node in chart.iterfind(".//{*}ser/{*}tx//{*}v")) or "the figures"
     return (
         f"Added a {step.chart.type} chart of {plotted} from {source.name}!{records.area}, at "
