@@ -124,7 +124,9 @@ class Ended(Result):
         repositories = {found[1] for change in self.changes if (found := _HISTORY.match(change.path))}
         lines += (f"git's commits or branches changed in {folder}" for folder in sorted(repositories))
         stores = (place.folder for place in self.unlisted if place.folder.endswith("/.git"))
-        lines += (f"git's own files changed in {store.removesuffix('/.git')}" for store in stores)
+        lines += (
+            f"git's history or other files changed in {store.removesuffix('/.git')}" for store in stores
+        )
         if others := self.total - self.own_total - len(warned):
             places = some_of(self._generated_places(), _PLACES_NAMED)
             lead = f"and {others:,}" if len(lines) > 1 else "All are"
@@ -157,7 +159,11 @@ class Ended(Result):
 
 def _told(change: Changed) -> str:
     source = f"{change.source} to " if change.source else ""
-    return f"{change.change} {source}{change.path}{_WARNING if change.autorun else ''}"
+    return f"{change.change} {source}{change.path}{_warning(change)}"
+
+
+def _warning(change: Changed) -> str:
+    return _WARNING if change.autorun and change.change != "deleted" else ""
 
 
 def _told_by_folder(changes: list[Changed]) -> Iterator[str]:
@@ -167,7 +173,7 @@ def _told_by_folder(changes: list[Changed]) -> Iterator[str]:
         folders[change.change, change.path.rpartition("/")[0]].append(change)
     for (verb, folder), inside in list(folders.items())[:MOST_NAMED]:
         names = some_of([change.path.rpartition("/")[2] for change in inside], _PLACES_NAMED)
-        yield _told(inside[0]) if len(inside) == 1 else f"{verb} in {folder}: {names}{_WARNING}"
+        yield _told(inside[0]) if len(inside) == 1 else f"{verb} in {folder}: {names}{_warning(inside[0])}"
     if len(folders) > MOST_NAMED:
         yield f"and more such in {count_text(len(folders) - MOST_NAMED, 'folder')}"
 

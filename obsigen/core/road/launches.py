@@ -13,6 +13,7 @@ from dataclasses import replace
 from fnmatch import fnmatch
 from functools import cached_property
 
+from obsigen.core.access.causes import Kind
 from obsigen.core.access.gate import (
     Allow,
     Ask,
@@ -45,7 +46,7 @@ from obsigen.core.access.shell.programs import Risk
 from obsigen.core.access.survey import linked_rules
 from obsigen.core.base.errors import Code, Refusal
 from obsigen.core.base.profiles import load_profile
-from obsigen.core.fence.home.sources import download_hosts, hosts_in, moved_repositories, runs_husky
+from obsigen.core.fence.home.sources import download_hosts, hosts_in, removed_folders, runs_husky
 from obsigen.core.road.call import Call
 from obsigen.core.road.commands import Running, no_such_job
 from obsigen.core.road.request import KEPT_JOB_SECONDS
@@ -221,8 +222,17 @@ def _as_it_will_run(call: Call, command: Command, cwd: SharedPath, launch: Launc
         command = replace(command, sources=download_hosts(command, cwd, launch.shares))
     if command.changes_settings and not call.journal.stops_calls(launch.outside_fence):
         command = replace(command, changes_autorun=True)  # only the watcher can tell which ones change
-    if any(not call.journal.has_made(path) for path in moved_repositories(command, cwd)):
-        command = replace(command, changes_autorun=True)  # its folder can't be unpinned while git runs
+    if folders := list(removed_folders(command, cwd)):
+        guards = call.turn.device.fence.planner.entries(replace(launch, made=call.journal.has_made))
+        held = (
+            f"{share.root}/{entry.relative}"
+            for share in guards
+            for entry in guards[share]
+            if entry.rule.kind is Kind.AUTORUN
+        )
+        # A folder above a held file can't be unpinned while the command runs, which would stop it halfway.
+        if any(is_within(path, folder) for path in held for folder in folders):
+            command = replace(command, changes_autorun=True)
     return replace(command, installs_hooks=runs_husky(command, cwd, launch.shares))
 
 

@@ -144,3 +144,14 @@ def test_run_all_commits_in_a_linked_worktree(device, project, home):
         editor.answer("run_all")
         device.finish(started)
     assert not device.run("git commit -q --allow-empty -m Second", folder="W")["exit_code"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "line", ["rm -rf trees/v && git worktree prune", "mv trees/v/ moved", "rm -r ./trees"]
+)
+def test_a_folder_with_held_files_goes_whole_after_one_question(answered, project, line):
+    shell(project, "git worktree add -q trees/v")
+    assert not answered("touch a; mv a trees/v; mkdir b; rm -r b")[0]["exit_code"]
+    question, result = answered(line, "run")
+    assert "git hooks" in question and not result["exit_code"] and not (project / "trees/v").exists()

@@ -1,5 +1,6 @@
-"""What an installer or git would do by the project's files: download, set up husky, or move a repository."""
+"""What a command would do by the project's files: download, set up husky, or remove a folder."""
 
+import glob
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -19,7 +20,7 @@ _ADDRESS = re.compile(r"\b(?:https?|git)://(?:[^\s/]*@)?([\w.-]+)(?::(?!80\b|443
 _INSTALLS_ALL = re.compile(
     r"\b(?:(?:npm|pnpm|yarn|bun) +(?:install|i|ci)|yarn)(?: +-\S+| +\d?>\S+)* *(?:$|[;&|])"
 )
-_MOVES = re.compile(r"\bgit (?:-C \S+ )?(?:worktree (?:remove|move)|rm|mv) ([^|;&\n]+)")
+_REMOVES = re.compile(r"(?<![\w-])(rm|mv|worktree remove|worktree move) ([^|;&\n]+)")
 _HUSKY = re.compile(r'"(?:prepare|postinstall)"\s*:\s*"[^"]*\bhusky\b')
 _MOST_HOSTS = 10
 _MAX_BYTES = 1 << 20
@@ -50,14 +51,22 @@ def runs_husky(command: Command, cwd: SharedPath, shares: Sequence[Share]) -> bo
     )
 
 
-def moved_repositories(command: Command, cwd: SharedPath) -> Iterator[str]:
-    """The `.git` of each worktree or submodule that the line has git remove or move."""
-    for words in _MOVES.findall(command.line):
-        names = [word.strip("\"'/") for word in words.split()]
+def removed_folders(command: Command, cwd: SharedPath) -> Iterator[str]:
+    """Those that the line removes or moves whole."""
+    for verb, words in _REMOVES.findall(command.line):
+        names = [word.strip("\"'").rstrip("/") for word in words.split()]
+        names = names[:-1] if verb in ("mv", "worktree move") else names
         for target in () if "--cached" in names else command.targets:
-            is_named = any(f"/{target}".rstrip("/").endswith(f"/{name}") for name in names if name != ".")
-            if is_named and os.path.isfile(os.path.join(cwd.absolute, target, ".git")):
-                yield os.path.normpath(os.path.join(cwd.absolute, target, ".git"))
+            is_named = any(f"/{target}".rstrip("/").endswith(f"/{name.lstrip('/')}") for name in names)
+            if is_named and os.path.isdir(path := os.path.normpath(os.path.join(cwd.absolute, target))):
+                yield path
+    for pointer in (
+        glob.glob(".git/worktrees/*/gitdir", root_dir=cwd.absolute)
+        if "worktree prune" in command.line
+        else ()
+    ):
+        if not os.path.exists(_project_text(f"{cwd.seen}/{pointer}", [cwd.share]).strip()):
+            yield os.path.dirname(f"{cwd.absolute}/{pointer}")
 
 
 def _values(key: str, text: str) -> list[str]:
