@@ -447,3 +447,24 @@ def test_a_row_of_nulls_continues_a_list_that_is_all_formulas():
             sheet.write(f"B{row}", f"=A{row}*7", None, 7 * row - 7)
 
     assert values(restructured(workbook(fill), {"op": "append_rows", "rows": [[None]]})[1])[-1] == [4, 28]
+
+
+def test_figures_that_are_stored_as_text_are_not_charted_as_zero():
+    chart = {"op": "add_chart", "chart": {"type": "column", "series": ["Sales"]}}
+    with pytest.raises(jobs.Fault, match="B2 holds the text"):
+        restructured(table([["Month", "Sales"], ["May", "$5,000"], ["June", 7400]]), chart)
+    assert "xl/charts/chart1.xml" in parts(
+        restructured(table([["Month", "Sales"], ["May", 5000], ["June", 7400]]), chart)[1]
+    )
+
+
+def test_a_new_row_is_high_enough_for_its_wrapped_text():
+    def fill(book, sheet):
+        for number, row in enumerate([["Id", "Risk"], [1, "Fire"], [2, "Flood"]]):
+            sheet.write_row(number, 0, row, book.add_format({"text_wrap": True}))
+
+    after = restructured(
+        workbook(fill), {"op": "append_rows", "rows": [[3, "Delay of four weeks or more"], [4, "Rust"]]}
+    )[1]
+    heights = [opened(after)["Data"].row_dimensions[row].height for row in (4, 5)]
+    assert heights[0] >= 45 and heights[1] is None

@@ -67,10 +67,10 @@ def _sort(new: Cells, rows: Axis) -> str | None:
         ranks = [_rank(new[number].get(column, Cell())) for number in kept]
         for is_descending in (False, True):
             if reach := _reach(ranks, inside[0], inside[-1], _follows(is_descending=is_descending)):
-                found.append((-reach, column, is_descending))
+                found.append((-reach, -len(set(ranks)), column, is_descending))
     if not found or -min(found)[0] < min(max(_SURELY_SORTED, len(kept) / 2), len(kept) - 2):
         return f"{len(displaced):,} rows reordered" if len(rows.moved) >= _SURELY_SORTED else None
-    _, column, is_descending = min(found)
+    *_, column, is_descending = min(found)  # a column with few values is in order by chance
     title = titles_of(new).get(column, "")[:_TITLE_CHARS] or f"column {column_name(column)}"
     return f"sorted by {title}, {'descending' if is_descending else 'ascending'}"
 

@@ -14,7 +14,7 @@ from obsigen.content.documents.creating.workbook import new_chart
 from obsigen.content.documents.formats.formulas import Reference, Sheets, tokens
 from obsigen.content.documents.formats.package import Package, tag_of
 from obsigen.content.documents.formats.parts import Node, add_child, detach, insert_in_order, kin, parsed
-from obsigen.content.documents.formats.sheets import Area, Position, area_of
+from obsigen.content.documents.formats.sheets import Area, Position, area_of, cell_name
 from obsigen.content.documents.formats.xlsx import StoredCell, Workbook, Worksheet
 from obsigen.content.documents.jobs import NewChart, Step
 from obsigen.content.documents.restructuring.draft import Draft, refused
@@ -82,6 +82,7 @@ def add_chart(draft: Draft, step: Step) -> str:
     anchor.find(".//{*}cNvPr").attrib.update({"id": str(number), "name": f"Chart {number - 1}"})
     root.append(anchor)
     _keep_figures(draft.book, chart, lambda *_: True)
+    _check_figures(draft.book, source, chart)
     for axis in ("cat", "val"):  # LibreOffice goes by the axis's own format, not by the cells
         for own in chart.iterfind(f".//{{*}}{axis}Ax/{{*}}numFmt"):
             own.set("formatCode", chart.findtext(f".//{{*}}{axis}//{{*}}formatCode") or "General")
@@ -157,6 +158,19 @@ def _drawn(draft: Draft, records: Records, wanted: NewChart, *, is_across: bool)
     book.add_worksheet(records.sheet.name).insert_chart(0, 0, chart)
     book.close()
     return Package(file.getvalue())
+
+
+def _check_figures(book: Workbook, sheet: Worksheet, chart: Node) -> None:
+    """A chart plots text as zero, even where it reads as a figure."""
+    plotted = (node.text for node in chart.findall(".//{*}val//{*}f") + chart.findall(".//{*}yVal//{*}f"))
+    for area in (cells.area() for text in plotted if (cells := _reference(text))):
+        values = book.values(sheet, range(area.top, area.bottom + 1)[:_MOST_POINTS])
+        for at, cell in values.items():
+            if area.holds(*at) and type(cell.value) is str and re.search(r"\d", cell.value):
+                raise refused(
+                    f"{cell_name(*at)} holds the text {cell.value[:30]!r}, which a chart plots as zero. "
+                    f"Write the figures of {area} as numbers first, with a `format`, or leave that series out"
+                )
 
 
 def _spell_out_defaults(chart: Node) -> None:

@@ -1,22 +1,34 @@
 """What goes with writing cells, as it does in Excel: looks for a new column, a table's header, and widths."""
 
 import itertools
+import re
+import textwrap
 from collections.abc import Iterable, Mapping
 
 from obsigen.content.documents.creating.workbook import checked_format
 from obsigen.content.documents.editing.cells import iso_moment
 from obsigen.content.documents.editing.stored_formulas import stored_formula
 from obsigen.content.documents.formats.formulas import Formula
+from obsigen.content.documents.formats.package import TRUE, attribute
 from obsigen.content.documents.formats.parts import add_child, detach
 from obsigen.content.documents.formats.sheets import Area, Place, Position, cell_name, column_name
 from obsigen.content.documents.formats.xlsx import StoredCell, Style, Table, Worksheet
 from obsigen.content.documents.jobs import CellEdit, NewCell
 from obsigen.content.documents.restructuring import pivots, tables
-from obsigen.content.documents.restructuring.draft import Draft, RawCell, refused
+from obsigen.content.documents.restructuring.draft import (
+    Draft,
+    RawCell,
+    RawRow,
+    attribute_in,
+    refused,
+    with_attribute,
+)
 from obsigen.content.documents.restructuring.lists import checked_area
 from obsigen.content.documents.restructuring.styles import Look
 from obsigen.core.base.limits import FILLED_CELLS
 
+_TALLEST = 409
+_TEXT_FIGURE = re.compile(r"(?!(?:19|20)\d\d$) ?-?[$€£¥]? ?\d[\d,.]* ?[%€]? ?")
 _WIDEST = 60
 _Edits = Mapping[Position, CellEdit]
 
@@ -85,6 +97,7 @@ def prepare(draft: Draft) -> None:
         for column, top in sorted({column: row for row, column in sorted(edits, reverse=True)}.items()):
             _look_like_neighbour(draft, sheet, (top, column), edits, old)
         _format_dates(draft, sheet, edits, old)
+        _note_text_figures(draft, edits, old)
 
 
 def finish(draft: Draft, written: Mapping[str, _Edits], changed: Iterable[Place]) -> None:
@@ -97,6 +110,7 @@ def finish(draft: Draft, written: Mapping[str, _Edits], changed: Iterable[Place]
         areas = [area for name, area in draft.reformatted if name == sheet.name]
         if positions or areas:
             _fit_widths(draft, sheet, set(positions[:2000] + positions[-2000:]), areas)
+            _fit_heights(draft, sheet, {row for row, _ in positions[:2000]})
 
 
 def _follow_header(draft: Draft, sheet: Worksheet, table: Table, edits: _Edits) -> None:
@@ -256,6 +270,22 @@ def _suits(style: Style, edit: CellEdit) -> bool:
     )
 
 
+def _note_text_figures(draft: Draft, edits: _Edits, old: Mapping[Position, StoredCell]) -> None:
+    """They look like numbers in a reply, but no total counts them."""
+    for (row, column), edit in edits.items():
+        above = old.get((row - 1, column), StoredCell(0, 0)).value
+        if (
+            type(edit.value) in (int, float)
+            and type(above) is str
+            and (row - 1, column) not in edits
+            and _TEXT_FIGURE.fullmatch(above)
+        ):
+            draft.notes.append(
+                f"Column {column_name(column)} keeps figures as text, such as {above!r}, which sums and "
+                "charts pass over. The new one is a number."
+            )
+
+
 def _format_dates(draft: Draft, sheet: Worksheet, edits: _Edits, old: Mapping[Position, StoredCell]) -> None:
     """A date in a cell with no format gets one, unless the column keeps its dates as text."""
     as_text = {at[1] for at, cell in old.items() if isinstance(cell.value, str) and iso_moment(cell.value)}
@@ -312,3 +342,24 @@ def _fit_widths(draft: Draft, sheet: Worksheet, positions: set[Position], areas:
     for column, length in needed.items():
         if length + 0.7 > (width := draft.xml(sheet).width(column)) > 0 and width < _WIDEST:
             draft.xml(sheet).set_width(column, min(length + 2, _WIDEST))
+
+
+def _fit_heights(draft: Draft, sheet: Worksheet, rows: set[int]) -> None:
+    """Wrapped text would print over its neighbours where a program does not fit a new row by itself."""
+    book, xml, lines = draft.book, draft.xml(sheet), dict[int, int]()
+    merged = sheet.merged_areas()
+    for (row, column), cell in book.values(sheet, rows).items():
+        if (
+            type(cell.value) is str
+            and draft.styles.wraps(cell.style)
+            and not any(area.holds(row, column) for area in merged)
+        ):
+            width = max(1, int(xml.width(column) * 0.9))  # words are seldom as narrow as digits
+            count = sum(len(textwrap.wrap(line, width)) or 1 for line in cell.value.split("\n"))
+            lines[row] = max(lines.get(row, 1), count)
+    usual = float(attribute(xml.root.find("{*}sheetFormatPr"), "defaultRowHeight") or 15)
+    for row, count in lines.items():
+        attributes = xml.rows.get(row, RawRow()).attributes
+        is_fixed = attribute_in(attributes, b"customHeight") in TRUE
+        if not is_fixed and float(attribute_in(attributes, b"ht") or usual) < count * usual > usual:
+            xml.put(row, {}, with_attribute(attributes, b"ht", f"{min(count * usual, _TALLEST):g}"))
