@@ -31,7 +31,7 @@ _DENIED = re.compile(
 )
 _MISSING = re.compile(
     r"(?i:no such file|directory nonexistent|not found|non-?existing path|(?:does not|doesn't) exist"
-    r"|(?:cannot|could not|can't) find|failed to read)|\bENOENT\b"
+    r"|(?:cannot|could not|can't) find|failed to read|does not appear to be a git repository)|\bENOENT\b"
 )
 _SHELL_TEXT = re.compile(r"'[^']*'|\"(?:[^\"\\]|\\.)*\"", re.DOTALL)
 _HIDES_STATUS = re.compile(r"[|;\n]")

@@ -1,9 +1,10 @@
 """A turn's net changes, and a summary of them that lists the user's own files and counts the rest."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
@@ -19,8 +20,15 @@ _Verb = Literal["created", "modified", "deleted", "renamed"]
 _FEW = 50
 CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache")
 _GENERATED = ("node_modules", ".venv", "site-packages", *CACHES)
-_Rules = dict[tuple[str, tuple[str, ...]], Ignoring]
-"""A cache of the ignore rules in force, by share and directory."""
+_WORKTREE_LEVELS = 3
+
+
+@dataclass(slots=True)
+class _Rules:
+    """What has been looked up, by share and directory."""
+
+    ignoring: dict[tuple[str, tuple[str, ...]], Ignoring] = field(default_factory=dict)
+    repositories: dict[tuple[str, tuple[str, ...]], bool] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -128,7 +136,7 @@ def _sources(states: dict[str, tuple[State, State]]) -> dict[str, str]:
 
 
 def summarize(changes: Sequence[Change]) -> Summary:
-    rules: _Rules = {}
+    rules = _Rules()
     places = [_place(change, rules) for change in changes]
     sizes = Counter(places)
     crowded = len(changes) > MAX_LISTED_CHANGES
@@ -164,7 +172,7 @@ def own_first(paths: Iterable[str]) -> list[str]:
 
 def ignored_trees(changes: Sequence[Change]) -> list[SharedPath | None]:
     """For each change, the outermost folder round it that git ignores or that only programs write in."""
-    rules: _Rules = {}
+    rules = _Rules()
     trees = []
     for change in changes:
         folders, ignored = _folders(change), _ignored_depth(change, rules)
@@ -194,16 +202,34 @@ def _ignored_depth(change: Change, rules: _Rules) -> int | None:
     share, parts, folders = change.path.share, change.path.parts, _folders(change)
     # A directory has rules only if nothing on the way to it is ignored, so start from the deepest such.
     start = max(len(parts) - 1, 0)
-    while start and (share.root, parts[:start]) not in rules:
+    while start and (share.root, parts[:start]) not in rules.ignoring:
         start -= 1
-    ignoring = Ignoring()
+    ignoring, repository = Ignoring(), 0
     for depth, name in enumerate(parts[start:], start):
-        if (key := (share.root, parts[:depth])) not in rules:
+        if depth < repository:
+            continue
+        if (key := (share.root, parts[:depth])) not in rules.ignoring:
             directory = SharedPath(share, parts[:depth])
-            rules[key] = ignoring.inside(parts[depth - 1]) if depth else ignoring
+            ignoring = ignoring.inside(parts[depth - 1]) if depth else ignoring
             with suppress(OSError), open_directory(directory.absolute) as fd:
-                rules[key] = rules[key].with_files_of(directory, fd)
-        ignoring = rules[key]
-        if name == ".git" or ignoring.ignores_name(name, is_directory=depth < len(folders)):
+                ignoring = ignoring.with_files_of(directory, fd)
+            rules.ignoring[key] = ignoring
+        ignoring = rules.ignoring[key]
+        if name == ".git":
             return depth
+        if ignoring.ignores_name(name, is_directory=depth < len(folders)):
+            # A worktree is often kept in an ignored folder, and has rules of its own.
+            repository = 0 if name in _GENERATED else _repository_below(share.root, folders, depth, rules)
+            if not repository:
+                return depth
     return None
+
+
+def _repository_below(root: str, folders: tuple[str, ...], depth: int, rules: _Rules) -> int:
+    """How many names lead to a repository at that depth or soon after it, or 0."""
+    for count in range(depth + 1, min(depth + _WORKTREE_LEVELS, len(folders)) + 1):
+        if (key := (root, folders[:count])) not in rules.repositories:
+            rules.repositories[key] = os.path.isfile(os.path.join(root, *folders[:count], ".git"))
+        if rules.repositories[key]:
+            return count
+    return 0

@@ -178,6 +178,11 @@ def test_a_file_outside_the_shares_is_named_whatever_the_exit_code(shell, home, 
     assert outcome.exit_code == 0 and f"--see {home}/a`" in outcome.notes[0]
 
 
+def test_a_remote_that_is_a_folder_outside_the_shares_is_named(shell, home):
+    plant(home, "backup.git/HEAD")
+    assert f"--see {home}/backup.git`" in shell.run(f"git ls-remote {home}/backup.git").notes[0]
+
+
 PIP_CONF = {".config/pip/pip.conf": "[global]\nindex-url = https://me:made-up@mirror.example/simple\n"}
 UV_INDEX = '[[index]]\nurl = "https://mirror.example/simple"\n'
 

@@ -189,6 +189,17 @@ def test_end_turn_tells_of_commits_and_not_of_gits_sample_hooks(agent):
     assert "commits or branches changed in S" in told and ".sample" not in told
 
 
+@pytest.mark.slow
+def test_end_turn_names_the_files_of_a_worktree_in_an_ignored_folder(agent, folder):
+    (folder / ".gitignore").write_text(".trees\nbuild\n")
+    commit = "git -c user.name=S -c user.email=s@example.com commit -qm a"
+    line = f"git init -q && git add -A && {commit} && git worktree add -q .trees/x"
+    subprocess.run(line, shell=True, cwd=folder, check=True)
+    agent.text("run_command", folder="S", command="cd .trees/x; mkdir build; touch a.py build/a.o ../log")
+    named = [line for line in agent.text("end_turn").split("\n") if line.startswith("created")]
+    assert named == ["created S/.trees/x/a.py"]
+
+
 def test_a_command_gives_both_ends_of_its_output_and_its_status(agent):
     text = agent.text("run_command", folder="S", command="seq 50000; echo oh >&2; exit 3")
     assert text.split("\n")[1:3] == ["1", "2"] and text.endswith("50000\n[stderr]\noh\n[Exit 3.]")

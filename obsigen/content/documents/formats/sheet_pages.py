@@ -130,7 +130,7 @@ def in_readable_pages(data: bytes) -> bytes | None:
 
 def _extent(parts: Parts, sheet: Worksheet, cells: bytes) -> _Extent:
     """As far as cells hold something, or drawings reach."""
-    found = re.findall(rb'c r="([A-Z]+)(\d+)"[^>]*+(?<!/)>', cells)
+    found = re.findall(rb'c r="([A-Z]+)(\d+)"[^>]*+(?<!/)>(?!</)', cells)
     rows = int(found[-1][1]) if found else 0
     columns = max((column_number(letters.decode()) for letters in {cell[0] for cell in found}), default=0)
     for drawing in map(parts.read, parts.related(sheet.part, "drawing")):
