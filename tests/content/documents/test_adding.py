@@ -258,3 +258,15 @@ def test_a_setting_that_is_spelled_out_as_off_is_off():
     old, new = docx.Document(io.BytesIO(after)).paragraphs
     assert new.paragraph_format.left_indent == old.paragraph_format.left_indent
     assert new.runs[0].font.size == old.runs[0].font.size
+
+
+def test_a_new_slide_takes_the_size_that_shrunken_text_shows_at():
+    show = pptx.Presentation()
+    for _ in range(2):
+        slide = show.slides.add_slide(show.slide_layouts[1])
+        slide.shapes.title.text, (body := slide.placeholders[1]).text = "Fire", "Every day"
+        body.text_frame.paragraphs[0].runs[0].font.size = pptx.util.Pt(80)
+        body.text_frame.auto_size = pptx.enum.text.MSO_AUTO_SIZE.TEXT_TO_FIT_SHAPE
+        body.text_frame._bodyPr[0].set("fontScale", "25000")
+    new = slides_of(revised(saved(show), {"after_slide": 2, "markdown": "# Next\n- A drill"})[1])[2]
+    assert new.placeholders[1].text_frame.paragraphs[0].runs[0].font.size.pt == 20

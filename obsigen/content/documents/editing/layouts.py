@@ -14,6 +14,7 @@ TITLES = ("title", "ctrTitle")
 MARGINALS = ("dt", "ftr", "sldNum")
 BODIES = ("body", "obj", "subTitle")
 _STANDARD = {"cover": ("title",), "title": ("titleOnly",), "text": ("obj", "tx")}
+_USUAL_SIZE = 1800
 _BULLETS = ("buNone", "buAutoNum", "buChar", "buBlip")
 
 
@@ -33,6 +34,14 @@ def placeholder_of(shape: Node) -> Node:
 def role_of(shape: Node) -> str:
     """The type of its placeholder, or "" if it is none."""
     return "" if (holder := placeholder_of(shape)) is None else str(holder.get("type", "obj"))
+
+
+def shown_size(line: Node) -> int | None:
+    """In hundredths of a point, if it sets one. People type huge sizes to fight a shrinking box."""
+    if not (size := int(attribute(main_run(line).find("{*}rPr"), "sz") or 0)):
+        return None
+    scale = attribute(line.getparent().find("{*}bodyPr/{*}normAutofit"), "fontScale")
+    return max(size * int(scale) // 10_000_000 * 100 if scale.isdecimal() else size, min(size, _USUAL_SIZE))
 
 
 class Layout:
@@ -78,8 +87,8 @@ class Layout:
     def size(self, shape: Node, depth: int) -> float:
         """Of its text at that level, in points."""
         looks = [level.find("{*}defRPr") for level in self._levels(shape, depth)]
-        if (line := self.model_text(shape, depth)) is not None:
-            looks.insert(0, main_run(line).find("{*}rPr"))
+        if (line := self.model_text(shape, depth)) is not None and (size := shown_size(line)):
+            return size / 100
         return next((int(look.get("sz")) / 100 for look in looks if look is not None and look.get("sz")), 18)
 
     def model_line(self, shape: Node, depth: int) -> Node:

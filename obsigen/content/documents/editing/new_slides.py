@@ -17,6 +17,7 @@ from obsigen.content.documents.editing.layouts import (
     best_layout,
     placeholder_of,
     role_of,
+    shown_size,
 )
 from obsigen.content.documents.editing.looks import put
 from obsigen.content.documents.editing.markup import NO_LEAD, PLAIN, Piece
@@ -231,6 +232,8 @@ class SlideMaker:
         """It is laid out as the paragraph `model`, with the letters of the paragraph `text`."""
         paragraph = etree.SubElement(body, kin(body[0], "p"))
         self._reviser.write(part, paragraph, pieces, paragraph if text is None else _plain_run(text))
+        for look in paragraph.findall("{*}r/{*}rPr[@sz]") if text is not None else ():
+            look.set("sz", str(shown_size(text) or look.get("sz")))
         if model is not None and (settings := model.find("{*}pPr")) is not None:
             paragraph.insert(0, copy.deepcopy(settings))
             etree.strip_elements(paragraph, "{*}buBlip")  # its picture is the other slide's
