@@ -155,3 +155,10 @@ def test_a_folder_with_held_files_goes_whole_after_one_question(answered, projec
     assert not answered("touch a; mv a trees/v; mkdir b; rm -r b")[0]["exit_code"]
     question, result = answered(line, "run")
     assert "git hooks" in question and not result["exit_code"] and not (project / "trees/v").exists()
+
+
+@pytest.mark.slow
+def test_checking_all_files_asks_once_though_the_hooks_open_each_for_writing(answered, project):
+    put(project, {"bin/pre-commit": "#!/bin/sh\nfor f in $(git ls-files); do : <> $f; done\n"})
+    (project / "bin/pre-commit").chmod(0o755)
+    assert not answered("PATH=bin:$PATH; pre-commit run --all-files", "run")[-1]["exit_code"]

@@ -135,6 +135,7 @@ def test_mirror_addresses_apply_without_their_tokens(shell, home, folder, monkey
         "source": {"crates-io": {"replace-with": "m"}, "m": {"registry": f"sparse+https://{MIRROR}/"}}
     }
     assert "canary" not in shell.run("env; grep -Rhs . ~ /.obsigen/settings /.obsigen/cache").stdout
+    assert MIRROR in shell.ok("env -u GIT_CONFIG_GLOBAL git ls-remote --get-url https://example.com/a")
     assert shell.ok("npm config get ignore-scripts; npm config get otp") == "true\nnull\n"
     plant(folder, ".npmrc", "package.json", text="registry=https://project.example.com/\n")
     assert shell.ok("npm config get registry") == "https://project.example.com/\n"

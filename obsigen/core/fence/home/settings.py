@@ -45,6 +45,8 @@ class UserSettings:
         for folder in (".config", ".settings") if self.pnpm_store else ():
             for name in _PNPM_FILES:
                 make_link(home, f"{folder}/pnpm/{name}", f"{directory}/pnpm/{name}")
+        if self.has_git:  # pre-commit and tox drop the variable that names it
+            make_link(home, ".gitconfig", f"{directory}/config")
         for link, target in self.mirrors.links:
             base, _, relative = link.partition("/")
             make_link(home if base == "home" else cache, relative, target.replace(HERE, directory))
