@@ -26,7 +26,7 @@ from trials.agents.screen import Screen, on_screen
 from trials.agents.settings import follow_the_manual, follow_the_panel
 
 HERE = Path(__file__).parent
-MOST_TOKENS = 4000
+MOST_TOKENS = 5000
 WAYS = ("stdio", "tenant", "agent")
 _SLOW_S = 100
 _COUNT_TOKENS = (

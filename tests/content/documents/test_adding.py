@@ -270,3 +270,16 @@ def test_a_new_slide_takes_the_size_that_shrunken_text_shows_at():
         body.text_frame._bodyPr[0].set("fontScale", "25000")
     new = slides_of(revised(saved(show), {"after_slide": 2, "markdown": "# Next\n- A drill"})[1])[2]
     assert new.placeholders[1].text_frame.paragraphs[0].runs[0].font.size.pt == 20
+
+
+def test_a_new_slide_takes_after_a_list_whose_box_only_fits_its_text():
+    show = pptx.Presentation()
+    for _ in range(2):
+        slide = show.slides.add_slide(show.slide_layouts[1])
+        slide.shapes.title.text, (body := slide.placeholders[1]).text = "Problems", "Scope grew"
+        body.left, body.top, body.width, body.height = 500_000, 1_500_000, 8_000_000, 600_000
+        body.text_frame.paragraphs[0].runs[0].font.size = pptx.util.Pt(20)
+    after = revised(saved(show), {"after_slide": 2, "markdown": "# Risks\n- Cost\n- Time\n- Staff"})[1]
+    *_, new = slides = slides_of(after)
+    sizes = [line.runs[0].font.size.pt for line in new.placeholders[1].text_frame.paragraphs]
+    assert len(slides) == 3 and sizes == [20] * 3 and new.placeholders[1].height > 3_000_000

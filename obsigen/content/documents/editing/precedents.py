@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from lxml import etree
 
-from obsigen.content.documents.editing.layouts import BODIES, TITLES, Box, Layout, role_of
+from obsigen.content.documents.editing.layouts import BODIES, MARGINALS, TITLES, Box, Layout, role_of
 from obsigen.content.documents.editing.runs import text_of
 from obsigen.content.documents.formats.package import links_part, tag_of
 from obsigen.content.documents.formats.parts import Node, Parts, detach
@@ -40,12 +40,17 @@ class Precedent:
             if box.top < height / 4 and (role_of(one) in TITLES or len(text_of(one)) < _TITLE_LETTERS)
         ]
         self.title = max(short, key=lambda one: (role_of(one) in TITLES, texts[one].height), default=None)
+        is_alone = (
+            sum(role_of(shape) not in MARGINALS for shape in shapes) == 2
+        )  # its box may fit a short text
         bodies = [
             one
             for one, box in texts.items()
-            if one is not self.title and box.top < 0.35 * height < box.height
+            if one is not self.title
+            and box.top < 0.35 * height
+            and (box.height > 0.35 * height or (is_alone and role_of(one) in BODIES[:2]))
         ]
-        self.body = bodies[0] if len(bodies) == 1 and texts[bodies[0]].width > 0.6 * height else None
+        self.body: Node = bodies[0] if len(bodies) == 1 and texts[bodies[0]].width > 0.6 * height else None
         others = (shape for shape in shapes if not role_of(shape) and shape not in (self.title, self.body))
         self.others = {self._likeness(shape): shape for shape in others}
         """The rest of the shapes, by what they show and where."""
@@ -138,6 +143,10 @@ def find_precedent(parts: Parts, slides: Sequence[str], beside: str | None, heig
     if best:
         kept = (shape for key, shape in best.others.items() if key in usual or best.is_backing(shape))
         best.fixtures = list(filter(_is_ornament, kept))
+        if (box := best.box(best.body)) and box.height <= 0.35 * height:
+            best.body = copy.deepcopy(best.body)
+            for size in best.body.iterfind("{*}spPr/{*}xfrm/{*}ext"):
+                size.set("cy", str(height * 9 // 10 - box.top))
     return best
 
 

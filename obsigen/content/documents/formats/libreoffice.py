@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+import unicodedata
 import zipfile
 from collections.abc import Sequence
 from contextlib import suppress
@@ -72,7 +73,8 @@ def handed_out(files: Sequence[bytes], ending: str, sheets: Sequence[str | None]
         )
     if lacking := _without_font({letter for file in files for letter in _rare_letters(file)}):
         raise Fault(
-            f"can't be made a PDF here: no font on this computer has {lacking[:20]}. Keep its own ending."
+            f"can't be made a PDF here: no font on this computer has {lacking[:20]}. Keep its own ending, or "
+            "convert a copy without them."
         )
     files = [
         fitted_to_paper(file, sheet) if kind_of(f"a{ending}", file) is Kind.XLSX else file
@@ -97,7 +99,7 @@ def _rare_letters(file: bytes) -> set[str]:
         return {
             letter
             for letter in b"".join(texts).decode(errors="ignore")
-            if letter > "\u024f" and letter.isalpha()
+            if letter > "\u024f" and (letter.isalpha() or unicodedata.category(letter) == "So")
         }
 
 
