@@ -242,3 +242,19 @@ def test_one_sheet_becomes_a_pdf_with_all_its_columns_on_a_page(device, folder):
     device.call("create_document", path="S/a.pdf", sources=[{"path": "S/a.xlsx", "sheet": "Order"}])
     (page,) = pages_of(folder / "a.pdf")
     assert "c0" in page and "c23" in page
+
+
+def test_a_field_for_whole_numbers_takes_no_cents(device, folder):
+    writer = pypdf.PdfWriter(clone_from=io.BytesIO(form()))
+    script = {
+        NameObject("/S"): NameObject("/JavaScript"),
+        NameObject("/JS"): TextStringObject("AFNumber_Keystroke(0, 0);"),
+    }
+    writer.pages[0].annotations[0].get_object()[NameObject("/AA")] = DictionaryObject(
+        {NameObject("/K"): DictionaryObject(script)}
+    )
+    writer.write(folder / "form.pdf")
+    given = {"path": "S/a.pdf", "template": "S/form.pdf"}
+    assert "whole number" in device.refusal("create_document", **given, values={"Name": "12.50"})["message"]
+    device.call("create_document", **given, values={"Name": "1,250.00"})
+    assert pypdf.PdfReader(folder / "a.pdf").get_form_text_fields() == {"Name": "1,250"}

@@ -283,3 +283,16 @@ def test_a_new_slide_takes_after_a_list_whose_box_only_fits_its_text():
     *_, new = slides = slides_of(after)
     sizes = [line.runs[0].font.size.pt for line in new.placeholders[1].text_frame.paragraphs]
     assert len(slides) == 3 and sizes == [20] * 3 and new.placeholders[1].height > 3_000_000
+
+
+@pytest.mark.parametrize("look", ["<w:b/>", '<w:color w:val="4472C4"/><w:sz w:val="36"/>'])
+def test_a_section_takes_after_headings_that_are_only_bold_or_large(look):
+    text = paragraph(
+        run("A sentence of the body text, long enough to be no title at all.", '<w:sz w:val="28"/>')
+    )
+    before = letter("".join(paragraph(run(title, look)) + text for title in ("Scope", "Costs", "Terms")))
+    data = revised(before, {"after": "Scope", "markdown": "## Owners\nAsk them."})[1]
+    lines = {one.text: one.runs[0].font for one in docx.Document(io.BytesIO(data)).paragraphs}
+    assert (lines["Owners"].bold, lines["Owners"].size) == (lines["Scope"].bold, lines["Scope"].size)
+    assert lines["Ask them."].size.pt == 14
+    assert [text for _, text in styled(data)].index("Owners") == 2

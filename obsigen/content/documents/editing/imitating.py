@@ -11,7 +11,7 @@ from obsigen.content.documents.editing.looks import dress
 from obsigen.content.documents.editing.markup import PLAIN, Look
 from obsigen.content.documents.editing.revisions import layout, settings_of
 from obsigen.content.documents.editing.runs import main_run, set_text, text_of, visible_runs
-from obsigen.content.documents.formats.package import is_on, tag_of
+from obsigen.content.documents.formats.package import attribute, is_on, tag_of
 from obsigen.content.documents.formats.parts import Node, kin
 
 _EMPHASIS = ("b", "i", "u", "highlight")
@@ -19,6 +19,7 @@ _OF_THE_MARK = ("rFonts", "b", "i", "color", "sz", "szCs")
 _LEAD_IN = re.compile(r"([^.:]{2,60})([.:])(?=\s+\S)")
 _OPENING = re.compile(r"\(?\d{1,3} ?[-.)](?!\d)|[^.:\d]{2,60}:(?!//)|[^.\d]{4,60}\d+$")
 _LONGEST_LINE = 80
+_USUAL_SIZE, _LARGER = 24, 4
 _NEIGHBOURS = 100
 
 
@@ -48,6 +49,19 @@ def is_all_bold(paragraph: Node) -> bool:
 
 def is_bold_line(paragraph: Node) -> bool:
     return 0 < len(text_of(paragraph).strip()) < _LONGEST_LINE and is_all_bold(paragraph)
+
+
+def size_of(paragraph: Node) -> float:
+    """In half points, or 0 if its style decides."""
+    size = attribute(main_run(paragraph).find("{*}rPr/{*}sz"), "val")
+    return float(size) if size.replace(".", "", 1).isdecimal() else 0
+
+
+def is_heading_by_hand(paragraph: Node, body: Node) -> bool:
+    """A short line that is bold, or clearly larger than the `body` text."""
+    is_short = 0 < len(text_of(paragraph).strip()) < _LONGEST_LINE
+    usual = _USUAL_SIZE if body is None else size_of(body) or _USUAL_SIZE
+    return is_short and (is_all_bold(paragraph) or size_of(paragraph) >= usual + _LARGER)
 
 
 def look_of(paragraph: Node) -> tuple[bytes, ...]:

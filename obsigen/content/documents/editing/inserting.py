@@ -39,6 +39,11 @@ class Inserter:
         blocks = outline(markdown, lambda heading: self._shapes(anchor, heading))
         if len(blocks) > 1 and isinstance(first := blocks[0], Line) and self._is_title(anchor, first):
             blocks[0] = first._replace(lead=Lead(heading=_DEEPEST_HEADING))
+        if isinstance(first := blocks[0], Line) and first.lead.heading and (own := self._section_of(anchor)):
+            if (lead := self._lead(anchor)).label:  # a numbered title gets the next number
+                blocks[0] = first._replace(lead=lead)
+            self.notes.append("It follows all that stands under the title in `after`.")
+            anchor = own[-1]
         above = last = self._place(anchor, blocks[0], is_row=is_row)
         added: list[Node] = []
         self._twin = None
@@ -64,6 +69,25 @@ class Inserter:
             return False
         is_bold = all("bold" in look.styles for _, look in line.pieces)
         return is_bold or line.text.endswith(":") == text_of(model).rstrip().endswith(":")
+
+    def _section_of(self, title: Node) -> list[Node]:
+        """What stands between a title that was made by hand and the next of its kind."""
+        if self._lead(title).heading or not self._styler.looks_like_heading(title):
+            return []
+
+        def is_alike(node: Node) -> bool:
+            has_shape = tag_of(node) == "p" and self._lead(node).shape == self._lead(title).shape
+            return has_shape and self._styler.looks_like_heading(node, title)
+
+        if not any(is_alike(node) for node in title.getparent() if node is not title):
+            return []  # it is the document's own title
+        following = title.itersiblings("{*}p", "{*}tbl", "{*}sdt")
+        own = list(
+            itertools.takewhile(lambda node: not (is_alike(node) or self._lead(node).heading), following)
+        )
+        while own and _is_blank(own[-1]):
+            own.pop()
+        return own
 
     def _lead(self, node: Node) -> Lead:
         return self._styler.leads.get(node, NO_LEAD)

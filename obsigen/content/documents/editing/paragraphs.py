@@ -10,8 +10,10 @@ from lxml import etree
 from obsigen.content.documents.editing.imitating import (
     is_all_bold,
     is_bold_line,
+    is_heading_by_hand,
     look_of,
     opening_of,
+    size_of,
     take_after,
 )
 from obsigen.content.documents.editing.looks import dress, put
@@ -103,11 +105,24 @@ class Styler:
         return self._nearest(paragraph, lambda other: is_alike(other) and other.number == lead.number - 1)
 
     def heading_by_hand(self, paragraph: Node) -> Node:
-        """Many people make a heading by setting a short line in bold. The commonest such look counts."""
+        """Many people make a heading by setting a short line bold or large. The commonest look counts."""
         found = [one for one in _around(paragraph) if self.leads.get(one, NO_LEAD) == NO_LEAD]
-        looks = {one: look_of(one) for one in found if is_bold_line(one) and not _is_set_apart(one)}
+        body = self._body_text(paragraph)
+        looks = {
+            one: look_of(one) for one in found if is_heading_by_hand(one, body) and not _is_set_apart(one)
+        }
         usual, count = next(iter(Counter(looks.values()).most_common()), (None, 0))
         return next(one for one, look in looks.items() if look == usual) if count > 1 else None
+
+    def looks_like_heading(self, paragraph: Node, like: Node = None) -> bool:
+        """Bold or large. With `like`, it must be as bold and as large as that one."""
+        if like is None:
+            return is_heading_by_hand(paragraph, self._body_text(paragraph))
+        return (
+            bool(text_of(paragraph).strip())
+            and size_of(paragraph) >= size_of(like)
+            and is_all_bold(paragraph) >= is_all_bold(like)
+        )
 
     def twin(self, above: Node, text: str, earlier: Node = None) -> Node:
         """The nearest plain paragraph of the series that `text` goes on with.
@@ -130,7 +145,7 @@ class Styler:
     def _body_text(self, paragraph: Node) -> Node:
         """The nearest paragraph of the kind that holds most of the text here."""
         plain = [
-            (other, b"".join(map(etree.tostring, layout(other))), len(text_of(other)))
+            (other, b"".join(look_of(other)), len(text_of(other)))
             for other in itertools.islice(_around(paragraph), 200)
             if self.leads.get(other, NO_LEAD) == NO_LEAD and not _is_set_apart(other)
         ]

@@ -2,6 +2,7 @@
 
 import ctypes
 import io
+import re
 from collections import Counter
 from contextlib import closing
 from typing import Any
@@ -81,6 +82,12 @@ def _fitted(field: FormField, value: str) -> str:
         if len(letters) != sum(sign in _MASK_SIGNS for sign in field.mask):
             raise Fault(f"was not filled: {field.name} takes the form {field.mask}, where 9 is a digit.")
         return "".join(letters.pop(0) if sign in _MASK_SIGNS else sign for sign in field.mask)
+    if field.is_whole_number and (
+        cents := re.search(r"[.,](\d\d?)$", value)
+    ):  # the page may print its own .00
+        if int(cents[1]):
+            raise Fault(f"was not filled: {field.name} takes a whole number. Round {value}.")
+        value = value[: cents.start()]
     if 0 < field.length < len(value):
         raise Fault(f"was not filled: {field.name} takes at most {field.length} characters.")
     return value

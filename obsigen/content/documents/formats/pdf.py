@@ -13,6 +13,7 @@ from pypdfium2 import raw
 from obsigen.content.documents.formats.package import ENCRYPTED
 from obsigen.content.documents.jobs import Fault
 
+_WHOLE_NUMBER = re.compile(r"AFNumber_\w+\( *0 *,")
 _MASK = re.compile(r'AFSpecial_KeystrokeEx\("([^"]+)"')
 _KINDS = {
     raw.FPDF_FORMFIELD_TEXTFIELD: "text",
@@ -45,6 +46,7 @@ class FormField:
     flags: int
     value: str = ""
     mask: str = ""
+    is_whole_number: bool = False
     """Such as 99/99/9999, where it takes only that form."""
     length: int = 0
     """The most letters that it takes, if it says."""
@@ -114,6 +116,7 @@ def _read_widget(form: Any, widget: Any, fields: dict[str, FormField]) -> FormFi
             raw.FPDFAnnot_GetFormAdditionalActionJavaScript, form, widget, raw.FPDF_ANNOT_AACTION_KEY_STROKE
         )
         found.mask = mask[1] if (mask := _MASK.search(script)) else ""
+        found.is_whole_number = bool(_WHOLE_NUMBER.search(script))
         raw.FPDFAnnot_GetNumberValue(widget, b"MaxLen", length := ctypes.c_float())
         found.length = int(length.value)
     return found

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from obsigen.content.documents.formats.formulas import Sheets
 from obsigen.content.documents.formats.package import TRUE, Package, tag_of
 from obsigen.content.documents.formats.parts import Node, Parts, add_child, detach, insert_in_order
-from obsigen.content.documents.formats.sheets import column_name, column_number
+from obsigen.content.documents.formats.sheets import area_of, column_name, column_number
 from obsigen.content.documents.formats.xlsx import Workbook, Worksheet
 
 # In points: what a landscape A4 page holds at the scale below which 11-point text blurs in a picture.
@@ -33,6 +33,8 @@ class _Extent:
     width: float
     header: int
     """The row to repeat on each page, or 0."""
+    formatted: int = 0
+    """The last column that has a cell, even an empty one."""
 
     @property
     def is_small(self) -> bool:
@@ -73,7 +75,7 @@ def fitted_to_paper(data: bytes, only: str | None) -> bytes:
     copy = _Copy(data)
     book = copy.parts.parse(copy.book.part)
     if only is not None:
-        wanted = copy.book.sheet(only).name
+        wanted = only = copy.book.sheet(only).name
         for index, entry in enumerate(book.iterfind("{*}sheets/*")):
             entry.set("state", "visible" if entry.get("name") == wanted else "hidden")
             for view in book.iterfind("{*}bookViews/*") if entry.get("name") == wanted else ():
@@ -91,7 +93,19 @@ def fitted_to_paper(data: bytes, only: str | None) -> bytes:
         is_set_up = str(index) in areas or any(fits) or any(scales) or root.find("{*}colBreaks") is not None
         if not is_set_up and extent.width <= _WIDEST_FITTED:
             _fit_to_width(root, is_wide=extent.width > _UPRIGHT_WIDTH)
+            if extent.rows and only in (None, sheet.name):
+                _limit_to_content(book, root, index, sheet, extent)
     return copy.saved()
+
+
+def _limit_to_content(book: Node, root: Node, index: int, sheet: Worksheet, extent: _Extent) -> None:
+    """Empty columns with borders or fills would shrink the page's text for nothing."""
+    areas = (area_of(node.get("ref")) for node in root.iterfind("{*}mergeCells/*"))
+    merged = (area.right for area in areas if area and area.left <= extent.columns)
+    right = max(extent.columns + 1, *merged, 0)  # text may run on into the next column
+    if extent.formatted > right + 2 and not sheet.hidden:
+        name = add_child(_names_in(book), "definedName", name="_xlnm.Print_Area", localSheetId=str(index))
+        name.text = f"{Sheets((sheet.name,))}$A$1:${column_name(right)}${extent.rows + 2}"
 
 
 def _fit_to_width(root: Node, *, is_wide: bool) -> None:
@@ -142,17 +156,25 @@ def _extent(parts: Parts, sheet: Worksheet, cells: bytes) -> _Extent:
         characters |= dict.fromkeys(
             range(int(span.get("min")), min(columns, int(span.get("max"))) + 1), width
         )
+    formatted = max(
+        (column_number(name.decode()) for name in set(re.findall(rb'c r="([A-Z]+)', cells))), default=0
+    )
     top = Counter(int(row) for _, row in found[: _HEADER_SEARCHED * columns])
     fullest = max(top.values(), default=0)
     header = next((row for row, count in top.items() if count * 4 >= fullest * 3), 0)
-    return _Extent(rows, columns, sum(characters.values()) * _CHARACTER_POINTS, header)
+    return _Extent(rows, columns, sum(characters.values()) * _CHARACTER_POINTS, header, formatted)
+
+
+def _names_in(root: Node) -> Node:
+    if (names := root.find("{*}definedNames")) is None:
+        order = ("sheets", "functionGroups", "externalReferences", "definedNames")
+        names = insert_in_order(root, add_child(root, "definedNames"), order)
+    return names
 
 
 def _without_print_names(root: Node) -> Node:
     """The list of defined names. The user's print areas would leave cells out of sight."""
-    if (names := root.find("{*}definedNames")) is None:
-        order = ("sheets", "functionGroups", "externalReferences", "definedNames")
-        names = insert_in_order(root, add_child(root, "definedNames"), order)
+    names = _names_in(root)
     for name in [name for name in names if name.get("name", "").startswith("_xlnm.Print_")]:
         detach(name)
     return names

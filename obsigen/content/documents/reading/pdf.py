@@ -230,6 +230,8 @@ def _form_lines(document: PdfDocument, pages: list[int]) -> Iterator[str]:
             about.append(f'"{" ".join(field.label.split())}"')
         else:
             about += _words_around(document[field.widgets[0][0]], field)
+        if field.is_whole_number:
+            about.append("a whole number")
         if field.mask or field.length:
             about.append(f"as {field.mask}" if field.mask else f"at most {field.length} characters")
         if field.kind in ("list", "radio buttons"):
