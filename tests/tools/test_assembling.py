@@ -258,3 +258,16 @@ def test_a_field_for_whole_numbers_takes_no_cents(device, folder):
     assert "whole number" in device.refusal("create_document", **given, values={"Name": "12.50"})["message"]
     device.call("create_document", **given, values={"Name": "1,250.00"})
     assert pypdf.PdfReader(folder / "a.pdf").get_form_text_fields() == {"Name": "1,250"}
+
+
+@pytest.mark.heavy
+def test_an_equation_is_printed_or_the_conversion_is_refused(device, folder):
+    math = "http://schemas.openxmlformats.org/officeDocument/2006/math"
+    put(
+        folder,
+        {"a.docx": word_file(paragraph(f'<m:oMath xmlns:m="{math}"><m:r><m:t>4711</m:t></m:r></m:oMath>'))},
+    )
+    reply = device.finish(device.start("create_document", path="S/a.pdf", sources=[{"path": "S/a.docx"}]))
+    assert (
+        "Math" in reply["error"]["message"] if "error" in reply else "4711" in pages_of(folder / "a.pdf")[0]
+    )

@@ -296,3 +296,13 @@ def test_a_section_takes_after_headings_that_are_only_bold_or_large(look):
     assert (lines["Owners"].bold, lines["Owners"].size) == (lines["Scope"].bold, lines["Scope"].size)
     assert lines["Ask them."].size.pt == 14
     assert [text for _, text in styled(data)].index("Owners") == 2
+
+
+def test_text_on_a_slides_own_dark_background_takes_the_colour_of_its_other_text():
+    show, cream = pptx.Presentation(), RGBColor(0xFC, 0xF8, 0xED)
+    for _ in range(2):
+        (slide := show.slides.add_slide(show.slide_layouts[5])).background.fill.solid()
+        slide.background.fill.fore_color.rgb, slide.shapes.title.text = RGBColor(0, 0, 0), "Freight"
+        slide.shapes.title.text_frame.paragraphs[0].runs[0].font.color.rgb = cream
+    new = slides_of(revised(saved(show), {"after_slide": 2, "markdown": "# Next\n- Prices"})[1])[2]
+    assert [shape.text_frame.paragraphs[0].runs[0].font.color.rgb for shape in new.shapes] == [cream] * 2

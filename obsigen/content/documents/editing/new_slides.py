@@ -241,11 +241,14 @@ class SlideMaker:
 
     def _fill(self, part: str, body: Node, lines: list[Line], layout: Layout, holder: Node, box: Box) -> None:
         starts: dict[int, int] = {}
+        ink = self._precedent.ink() if self._precedent and self._precedent.layout == layout.name else None
         for lead, pieces, _ in lines:
             more = {"bold"} if lead.heading else set()  # a slide has one title, so a heading is a bold line
             looks = [(text, look._replace(styles=look.styles | more)) for text, look in pieces]
             models = layout.model_line(holder, lead.depth), layout.model_text(holder, lead.depth)
-            settings = settings_of(self._write(part, body, looks, *models))
+            settings = settings_of(paragraph := self._write(part, body, looks, *models))
+            for run in paragraph.iterfind("{*}r") if models[1] is None and ink is not None else ():
+                _look_of(run).insert(0, copy.deepcopy(ink))
             if lead.depth:
                 settings.set("lvl", str(lead.depth))
             is_number = lead.label not in ("", "-")
@@ -379,7 +382,8 @@ def _plain_run(model: Node) -> Node:
     """Its main run without a link, and without an emphasis that only a part of the shape's text has."""
     run, others = copy.deepcopy(main_run(model)), list(visible_runs(model.getparent()))
     etree.strip_elements(run, "{*}hlinkClick", "{*}highlight", "{*}blipFill")
-    for look, name in itertools.product(run.iterfind("{*}rPr"), ("b", "i", "u", "baseline", "err")):
+    etree.strip_attributes(run, "err")  # a mark of the spelling check
+    for look, name in itertools.product(run.iterfind("{*}rPr"), ("b", "i", "u", "baseline")):
         if any(
             attribute(other.find("{*}rPr"), name) != look.get(name)
             for other in others

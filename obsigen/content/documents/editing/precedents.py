@@ -39,7 +39,9 @@ class Precedent:
             for one, box in texts.items()
             if box.top < height / 4 and (role_of(one) in TITLES or len(text_of(one)) < _TITLE_LETTERS)
         ]
-        self.title = max(short, key=lambda one: (role_of(one) in TITLES, texts[one].height), default=None)
+        self.title: Node = max(
+            short, key=lambda one: (role_of(one) in TITLES, texts[one].height), default=None
+        )
         is_alone = (
             sum(role_of(shape) not in MARGINALS for shape in shapes) == 2
         )  # its box may fit a short text
@@ -61,6 +63,12 @@ class Precedent:
     @property
     def has_own_look(self) -> bool:
         return bool(self.fixtures) or self.root.find("{*}cSld/{*}bg") is not None
+
+    def ink(self) -> Node:
+        """The fill of its text, if it sets one. The master's may not show on this slide's own background."""
+        shapes = (*(one for one in self.root.iter("{*}sp") if role_of(one) in BODIES), self.title)
+        fills = (fill for one in shapes for fill in one.iterfind("{*}txBody/{*}p/{*}r/{*}rPr/{*}solidFill"))
+        return next(fills, None) if self.has_own_look else None
 
     def box(self, shape: Node) -> Box | None:
         return self._layout.box_on_slide(shape) if self._layout and shape is not None else None

@@ -76,6 +76,10 @@ def handed_out(files: Sequence[bytes], ending: str, sheets: Sequence[str | None]
             f"can't be made a PDF here: no font on this computer has {lacking[:20]}. Keep its own ending, or "
             "convert a copy without them."
         )
+    if not glob.glob("libsmlo.*", root_dir=os.path.dirname(os.path.realpath(program))) and any(
+        map(_has_equations, files)
+    ):
+        raise Fault("can't be made a PDF here: its equations need LibreOffice Math. Keep its own ending.")
     files = [
         fitted_to_paper(file, sheet) if kind_of(f"a{ending}", file) is Kind.XLSX else file
         for file, sheet in itertools.zip_longest(files, sheets)
@@ -83,6 +87,13 @@ def handed_out(files: Sequence[bytes], ending: str, sheets: Sequence[str | None]
     if len(printed := _run(program, files, ending, "pdf", None)) != len(files):
         raise Fault(_NOT_OPENED)
     return printed
+
+
+def _has_equations(file: bytes) -> bool:
+    if not file.startswith(b"PK"):
+        return False
+    with zipfile.ZipFile(io.BytesIO(file)) as parts:
+        return "word/document.xml" in parts.namelist() and b":oMath>" in parts.read("word/document.xml")
 
 
 def _rare_letters(file: bytes) -> set[str]:
