@@ -93,6 +93,11 @@ class Dialogs:
             elif posting.was_read():
                 wait.renew()
 
+    def withdraw(self) -> None:
+        """Closes the open question with no answer."""
+        if asked := self._open:
+            asked[1].set()
+
     def _ask_everywhere(self, question: Question, cancel: Cancel) -> tuple[Answer, Surface | None]:
         """The first answer, and the surface that it came from if that is one of our own."""
         closed = threading.Event()

@@ -87,6 +87,7 @@ def run_in_terminal(call: Call, command: Command, launch: ApprovedLaunch) -> Out
             stack.enter_context(relay)
             if isinstance(dialogs := call.turn.device.asker, Dialogs):
                 dialogs.leave_terminal(relay.tell)
+                relay.on_ctrl_c = dialogs.withdraw  # a call that waits for consent takes no signal
         running = start(call, command, replace(launch, terminal=terminal))
         # Ctrl-Z comes to us where the command does not have the keyboard, as after a pipe.
         if (usual := signal.getsignal(signal.SIGTSTP)) is not signal.SIG_IGN:

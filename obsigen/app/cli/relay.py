@@ -9,7 +9,7 @@ import stat
 import termios
 import threading
 import tty
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Self
 
@@ -80,6 +80,7 @@ class Relay:
         self._inner = os.dup(terminal.ours)
         self._shares_keyboard = any(map(_is_pipe, (1, 2)))
         self.had_keyboard = False
+        self.on_ctrl_c: Callable[[], None] = lambda: None
         self._saved: _Modes | None = None
         """The real terminal's modes, while we have the keyboard."""
         self._echoed = b""
@@ -179,6 +180,8 @@ class Relay:
         if not self._saved:
             self._echoed += keys.replace(b"\n", b"\r\n")
             return keys if keys.endswith(b"\n") else keys + END_OF_INPUT
+        if b"\x03" in keys:
+            self.on_ctrl_c()
         if _CTRL_Z.search(keys):
             timer = threading.Timer(_SUSPENDED_SECONDS, self._wake, [_foreground_of(self._inner)])
             timer.daemon = True

@@ -155,7 +155,7 @@ def test_a_question_goes_to_approve_and_nothing_typed_in_the_fence_answers_it(sh
 
 
 def test_ctrl_c_withdraws_a_question(shell, folder):
-    shell.type(f"{RUNTIME} exec -- sh -c 'name=.envrc; echo x >$name'\r")
+    shell.type(f"{RUNTIME} exec -- sh -c 'trap : INT; sleep 1; name=.envrc; echo x >$name'\r")
     shell.expect("Answer it with")
     shell.type("\x03")
     shell.expect("out$ ")
