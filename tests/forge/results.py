@@ -70,7 +70,7 @@ def shows_and_opens_documents(scene):
     expect(code.comparison.get_by_alt_text("Page 2")).not_to_have_js_property("naturalWidth", 0)
     expect(code.comparison.get_by_role("button", name="Next")).to_be_disabled()
     code.changes.locator(".file", has_text="prices.xlsx").click()
-    expect(code.comparison.locator("tbody tr", has_text="B2").locator("th, td")).to_have_text(
+    expect(code.comparison.locator("tbody tr", has_text="B2").first.locator("th, td")).to_have_text(
         ["Prices", "B2", "1250", "1300"]
     )
     snap(scene, "workbook")
