@@ -17,7 +17,7 @@ from obsigen.core.access.paths import holder_of, is_within, shown_name
 from obsigen.core.access.policy import load_policy
 from obsigen.core.access.rules import SECRET_NAME
 from obsigen.core.access.share import Limits, Share
-from obsigen.core.access.shell.classes import classify
+from obsigen.core.access.shell.classes import Command, classify
 from obsigen.core.access.shell.programs import Risk
 from obsigen.core.base.visible import size_text, some_of
 from obsigen.core.fence.network_hints import network_hint
@@ -103,7 +103,7 @@ def _cause(
         )
     if observed.attempts is None:  # nothing but its own words can tell
         hint = network_hint(launch, line, complaints, Attempts(outward=True, refused=True), is_quiet=False)
-    elif any(observed.attempts) and not _only_reads(line):
+    elif any(observed.attempts) and not _only_reads(classify(line)):
         is_quiet = bool(exit_code) or not (output.strip() or launch.attached or exit_code is None)
         hint = network_hint(launch, line, output, observed.attempts, is_quiet=is_quiet, is_piped="|" in line)
     return hint or _other_hint(limits, complaints)
@@ -122,16 +122,16 @@ def _complaints(launch: Launch, line: str, exit_code: int | None, observed: Obse
         named = {path for path in _paths_in(line, launch.cwd, home) if not is_within(path, launch.share.path)}
         rows = observed.stderr.splitlines()
         return "\n".join(row for row in rows if not named.isdisjoint(_paths_in(row, launch.cwd, home)))
-    if not _only_reads(line):
+    if not _only_reads(command := classify(line)):
         return output
-    prefixes = tuple(f"{program}: " for program in classify(line).programs)
+    prefixes = tuple(f"{program}: " for program in command.programs)
     return "\n".join(
         [*(row for row in observed.stdout.splitlines() if row.startswith(prefixes)), observed.stderr]
     )
 
 
-def _only_reads(line: str) -> bool:
-    return classify(line).risk <= Risk.APPEND
+def _only_reads(command: Command) -> bool:
+    return command.risk <= Risk.APPEND
 
 
 def _packages_hint(

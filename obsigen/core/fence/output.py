@@ -17,7 +17,6 @@ class Piece(NamedTuple):
     before: bytes
     data: bytes
     end: int
-    truncated: bool
     after: bytes = b""
 
     @property
@@ -66,7 +65,7 @@ class Output:
         if tail is None:
             return head
         gap = gap_line(head.data[-1:] in b"\n", tail.start - head.end).encode()
-        return Piece(head.before, head.data + gap + tail.data, tail.end, True)
+        return Piece(head.before, head.data + gap + tail.data, tail.end)
 
     def ends(self, start: int, size: int) -> tuple[Piece, Piece | None]:
         """All from `start` on if that is held and has at most `size` bytes, or else its two ends."""
@@ -113,7 +112,7 @@ class Output:
 
     def _piece(self, start: int, end: int) -> Piece:
         before, after = self._bytes(start - CONTEXT_CHARS, start), self._bytes(end, end + CONTEXT_CHARS)
-        return Piece(before, self._bytes(start, end), end, False, after)
+        return Piece(before, self._bytes(start, end), end, after)
 
     def _cut_before(self, start: int, end: int) -> int:
         """At a line's end if one is near, or else between two characters."""

@@ -66,7 +66,7 @@ def start(call: Call, command: Command, launch: ApprovedLaunch) -> Running:
     call.started_command = True
     lasting = launch.keep or call.turn.device.source == "agent"
     # Without the watcher, a command's own new files can't be told from the user's.
-    if lasting or not (launch.outside_fence or (shares and not call.journal.stops_calls(False))):
+    if lasting or not (launch.outside_fence or (shares and not watched)):
         keep_guarded(
             call.turn.device.fence,
             running.launch,

@@ -82,9 +82,9 @@ class Turn:
         """A fingerprint of each file that the turn read or wrote, by `absolute` path."""
         self.approved: frozenset[tuple[str, str]] = frozenset()
         self.run_all: frozenset[str] = frozenset()
+        """The paths of the shares where the user chose "Run all in this turn"."""
         self.histories: dict[tuple[str, str], list[str]] = {}
         """By a turn's id and a work tree, the tips of the history that the user let git move through."""
-        """The paths of the shares where the user chose "Run all in this turn"."""
         self.lent: frozenset[str] = frozenset()
         """The secret files that the user has lent for this turn, as commands see them."""
         self.env_chosen: frozenset[str] = frozenset()

@@ -173,23 +173,29 @@ def own_first(paths: Iterable[str]) -> list[str]:
 def ignored_trees(changes: Sequence[Change]) -> list[SharedPath | None]:
     """For each change, the outermost folder round it that git ignores or that only programs write in."""
     rules = _Rules()
-    trees = []
+    trees: list[SharedPath | None] = []
     for change in changes:
-        folders, ignored = _folders(change), _ignored_depth(change, rules)
-        depths = [depth for depth, name in enumerate(folders) if depth == ignored or name in _GENERATED]
-        trees.append(SharedPath(change.path.share, folders[: depths[0] + 1]) if depths else None)
+        folders, depth = _folders(change), _generated_depth(change, rules)
+        if depth is None or depth == len(folders):  # the file alone may be ignored
+            trees.append(None)
+        else:
+            trees.append(SharedPath(change.path.share, folders[: depth + 1]))
     return trees
 
 
 def _place(change: Change, rules: _Rules) -> tuple[str, bool]:
     """The folder that a change is counted under, and whether it is ignored or generated."""
-    depths = (
-        _ignored_depth(change, rules),
-        *(at for at, name in enumerate(_folders(change)) if name in _GENERATED),
-    )
-    depth = min((depth for depth in depths if depth is not None), default=None)
+    depth = _generated_depth(change, rules)
     folders = _folders(change)[: 2 if depth is None else depth + 1]
     return SharedPath(change.path.share, folders).shown, depth is not None
+
+
+def _generated_depth(change: Change, rules: _Rules) -> int | None:
+    """The index of the first name in the path that git ignores or that only programs write in, if any."""
+    depths = [at for at, name in enumerate(_folders(change)) if name in _GENERATED]
+    if (ignored := _ignored_depth(change, rules)) is not None:
+        depths.append(ignored)
+    return min(depths, default=None)
 
 
 def _folders(change: Change) -> tuple[str, ...]:

@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import itertools
-import json
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -12,7 +11,7 @@ from obsigen.content.documents.client import Source, extract, extract_file, pict
 from obsigen.content.documents.jobs import Part, Read, Selection, View
 from obsigen.content.documents.row_labels import labelled, row_at
 from obsigen.content.text.decoding import binary_kind, image_type, is_document, is_picture
-from obsigen.content.text.stream import TextStream, Window, encoding_of, line_window
+from obsigen.content.text.stream import TextStream, Window, encoding_of, line_window, size_of
 from obsigen.core.access.opening import OpenFile, open_file
 from obsigen.core.access.rules import has_secret_name
 from obsigen.core.base.errors import Code, Refusal
@@ -189,7 +188,7 @@ def _with_rows(
         texts = list(
             labelled(part.rows, lines, first, is_cut=arguments.column > 1 or bool(window.next_column))
         )
-        sizes = itertools.accumulate(len(json.dumps(text, ensure_ascii=False).encode()) for text in texts)
+        sizes = itertools.accumulate(map(size_of, texts))
         count = sum(size <= page_bytes for size in sizes)
         if not count:  # one row that fits only without its letters
             texts, count = list(labelled(part.rows, lines[:1], first, is_cut=True)), 1

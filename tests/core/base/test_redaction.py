@@ -168,15 +168,15 @@ def test_a_coloured_name_still_tells_its_value():
 def test_output_in_pieces_gives_no_more_than_a_values_first_letters(known, line):
     whole = line.replace("§", VALUE).encode()
     for cut in range(len(whole)):
-        first, end = piece_text(Piece(b"", whole[:cut], cut, False), is_last=False)
-        rest, _ = piece_text(Piece(whole[:end], whole[end:], len(whole), False), is_last=True)
+        first, end = piece_text(Piece(b"", whole[:cut], cut), is_last=False)
+        rest, _ = piece_text(Piece(whole[:end], whole[end:], len(whole)), is_last=True)
         assert VALUE[:5] not in first and VALUE[-5:] not in rest, cut
 
 
 def test_what_waits_does_not_depend_on_a_known_value(known):
     guesses = (VALUE[:14], VALUE[:13] + "_")
     assert {
-        piece_text(Piece(b"", b"a " + guess.encode(), 16, False), is_last=False) for guess in guesses
+        piece_text(Piece(b"", b"a " + guess.encode(), 16), is_last=False) for guess in guesses
     } == {("a ", 2)}
 
 

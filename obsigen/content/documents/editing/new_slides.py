@@ -23,7 +23,7 @@ from obsigen.content.documents.editing.looks import put
 from obsigen.content.documents.editing.markup import NO_LEAD, PLAIN, Piece
 from obsigen.content.documents.editing.outline import Grid, Line, outline, text_in
 from obsigen.content.documents.editing.paragraphs import SLIDE_ORDER
-from obsigen.content.documents.editing.precedents import find_precedent
+from obsigen.content.documents.editing.precedents import Precedent, find_precedent
 from obsigen.content.documents.editing.revisions import Reviser, settings_of
 from obsigen.content.documents.editing.runs import main_run, text_of, visible_runs
 from obsigen.content.documents.formats.package import attribute, tag_of
@@ -110,6 +110,10 @@ class SlideMaker:
             layout.follow(usual.title, None)
         return layout
 
+    def _precedent_in(self, layout: Layout) -> Precedent | None:
+        """The deck's usual slide, if it has that layout."""
+        return self._precedent if self._precedent and self._precedent.layout == layout.name else None
+
     def _xml(self, text: str) -> bytes:
         if "purl.oclc.org" in self._parts.related_namespace:
             for area in ("presentationml", "drawingml", "officeDocument"):
@@ -129,7 +133,7 @@ class SlideMaker:
         if layout.body is not None and (own := layout.box(layout.body)):
             return own
         title = self._title_box(layout)
-        usual = self._precedent if self._precedent and self._precedent.layout == layout.name else None
+        usual = self._precedent_in(layout)
         banners = (box for shape in usual.fixtures if (box := usual.box(shape))) if usual else ()
         edges = [box.top + box.height for box in banners if box.top < title.top + title.height]
         margin = self._height // 30
@@ -173,8 +177,8 @@ class SlideMaker:
     def _slide(self, layout: Layout, title: list[Piece], blocks: list[Line | Grid], number: int) -> str:
         name, tree = self._page("ppt/slides/slide1.xml", "sld", "slide")
         self._parts.link(name, "slideLayout", layout.name)
-        if self._precedent and self._precedent.layout == layout.name:
-            self._precedent.decorate(name)
+        if usual := self._precedent_in(layout):
+            usual.decorate(name)
         if title:
             box = None if layout.title is not None else self._title_box(layout)
             shape = self._shape(tree, layout.title, box, layout.model(layout.title))
@@ -241,7 +245,7 @@ class SlideMaker:
 
     def _fill(self, part: str, body: Node, lines: list[Line], layout: Layout, holder: Node, box: Box) -> None:
         starts: dict[int, int] = {}
-        ink = self._precedent.ink() if self._precedent and self._precedent.layout == layout.name else None
+        ink = usual.ink() if (usual := self._precedent_in(layout)) else None
         for lead, pieces, _ in lines:
             more = {"bold"} if lead.heading else set()  # a slide has one title, so a heading is a bold line
             looks = [(text, look._replace(styles=look.styles | more)) for text, look in pieces]

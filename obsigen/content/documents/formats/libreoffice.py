@@ -27,7 +27,6 @@ _NOT_OPENED = (
     "could not be opened by LibreOffice: it is damaged or has a password, "
     "or that part of LibreOffice is missing."
 )
-_SHORT_SHEETS_BYTES = 40_000
 _SECONDS = 25  # for computing, which leaves the worker time to answer without it
 _SHOWN = re.compile(r"word/(?:document|header|footer|footnotes)|ppt/slides/|xl/(?:sharedStrings|worksheets/)")
 _TEXT = re.compile(rb"<(?:\w+:)?t(?: [^>]*)?>([^<]+)")

@@ -33,8 +33,6 @@ class _Extent:
     width: float
     header: int
     """The row to repeat on each page, or 0."""
-    formatted: int = 0
-    """The last column that has a cell, even an empty one."""
 
     @property
     def is_small(self) -> bool:
@@ -61,6 +59,11 @@ class _Copy:
             self._cells[sheet.part] = xml[start:end]
             self.parts.write(sheet.part, xml[:start] + xml[end:])
             self.sheets.append((index, sheet, _extent(self.parts, sheet, xml[start:end])))
+
+    def last_column(self, sheet: Worksheet) -> int:
+        """The last that has a cell, even an empty one."""
+        names = set(re.findall(rb'c r="([A-Z]+)', self._cells[sheet.part]))
+        return max((column_number(name.decode()) for name in names), default=0)
 
     def saved(self) -> bytes:
         changes = self.parts.changes()
@@ -94,16 +97,17 @@ def fitted_to_paper(data: bytes, only: str | None) -> bytes:
         if not is_set_up and extent.width <= _WIDEST_FITTED:
             _fit_to_width(root, is_wide=extent.width > _UPRIGHT_WIDTH)
             if extent.rows and only in (None, sheet.name):
-                _limit_to_content(book, root, index, sheet, extent)
+                _limit_to_content(copy, index, sheet, extent)
     return copy.saved()
 
 
-def _limit_to_content(book: Node, root: Node, index: int, sheet: Worksheet, extent: _Extent) -> None:
+def _limit_to_content(copy: _Copy, index: int, sheet: Worksheet, extent: _Extent) -> None:
     """Empty columns with borders or fills would shrink the page's text for nothing."""
+    book, root = copy.parts.parse(copy.book.part), copy.parts.parse(sheet.part)
     areas = (area_of(node.get("ref")) for node in root.iterfind("{*}mergeCells/*"))
     merged = (area.right for area in areas if area and area.left <= extent.columns)
     right = max(extent.columns + 1, *merged, 0)  # text may run on into the next column
-    if extent.formatted > right + 2 and not sheet.hidden:
+    if copy.last_column(sheet) > right + 2 and not sheet.hidden:
         name = add_child(_names_in(book), "definedName", name="_xlnm.Print_Area", localSheetId=str(index))
         name.text = f"{Sheets((sheet.name,))}$A$1:${column_name(right)}${extent.rows + 2}"
 
@@ -156,13 +160,10 @@ def _extent(parts: Parts, sheet: Worksheet, cells: bytes) -> _Extent:
         characters |= dict.fromkeys(
             range(int(span.get("min")), min(columns, int(span.get("max"))) + 1), width
         )
-    formatted = max(
-        (column_number(name.decode()) for name in set(re.findall(rb'c r="([A-Z]+)', cells))), default=0
-    )
     top = Counter(int(row) for _, row in found[: _HEADER_SEARCHED * columns])
     fullest = max(top.values(), default=0)
     header = next((row for row, count in top.items() if count * 4 >= fullest * 3), 0)
-    return _Extent(rows, columns, sum(characters.values()) * _CHARACTER_POINTS, header, formatted)
+    return _Extent(rows, columns, sum(characters.values()) * _CHARACTER_POINTS, header)
 
 
 def _names_in(root: Node) -> Node:

@@ -2,11 +2,12 @@
 
 import os
 import stat
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from obsigen.core.access.git_settings import is_settings_file
+from obsigen.core.base.storage import closing_fd
 from obsigen.core.undo.capture.watcher.calls import Effect, Syscall
 from obsigen.core.undo.capture.watcher.inspection import Intent
 from obsigen.core.undo.capture.watcher.kernel import Memory, look_without_links
@@ -103,11 +104,7 @@ def _is_plain(status: os.stat_result) -> bool:
     return stat.S_ISREG(status.st_mode) and status.st_nlink == 1 and status.st_size <= _MAX_SETTINGS_BYTES
 
 
-@contextmanager
-def _looked_at(path: str) -> Iterator[int]:
+def _looked_at(path: str) -> AbstractContextManager[int]:
     if (place := look_without_links(os.fsencode(path))) < 0:
         raise OSError(-place, os.strerror(-place))
-    try:
-        yield place
-    finally:
-        os.close(place)
+    return closing_fd(place)
