@@ -175,9 +175,9 @@ def test_output_in_pieces_gives_no_more_than_a_values_first_letters(known, line)
 
 def test_what_waits_does_not_depend_on_a_known_value(known):
     guesses = (VALUE[:14], VALUE[:13] + "_")
-    assert {
-        piece_text(Piece(b"", b"a " + guess.encode(), 16), is_last=False) for guess in guesses
-    } == {("a ", 2)}
+    assert {piece_text(Piece(b"", b"a " + guess.encode(), 16), is_last=False) for guess in guesses} == {
+        ("a ", 2)
+    }
 
 
 def test_a_shortened_value_is_redacted_and_cannot_be_guessed_on(known):
