@@ -10,12 +10,12 @@ from contextlib import closing, suppress
 
 from obsigen.core.base.cancel import Cancel
 from obsigen.core.base.errors import Code, Refusal
-from obsigen.core.base.storage import cache_dir
 from obsigen.core.base.visible import size_text
 from obsigen.core.fence.linux.bubblewrap import explain_failure
 from obsigen.core.fence.worker import start_worker
 from obsigen.core.system.host import host
 from obsigen.core.system.spawning import Pipes, TooMuchOutput, cannot_start
+from obsigen.core.system.storage import cache_dir
 
 SECONDS = 60
 MEMORY_BYTES = 2 << 30

@@ -4,7 +4,6 @@ A question is the file `HASH.json`, named by its content and locked by the Runti
 rename it to `HASH.ANSWER`, which only the first can do. A fenced command cannot see the directory.
 """
 
-import fcntl
 import hashlib
 import json
 import os
@@ -13,9 +12,10 @@ from pathlib import Path
 from typing import Self
 
 from obsigen.core.access.questions import Answer, Question
-from obsigen.core.base.control import Doorbell, ring_all, signal_runtimes
-from obsigen.core.base.storage import is_locked, open_private, state_dir
-from obsigen.core.base.stored import Stored, parse
+from obsigen.core.state.control import Doorbell, ring_all, signal_runtimes
+from obsigen.core.state.stored import Stored, parse
+from obsigen.core.system import fs
+from obsigen.core.system.storage import is_locked, open_private, state_dir
 
 _EVERY_FOLDER = "all"
 
@@ -36,7 +36,7 @@ class Posting:
         draft = self._path.with_suffix(".draft")
         self._lock = open_private(draft, os.O_WRONLY | os.O_EXCL)
         try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX)
+            fs.flock(self._lock, fs.LOCK_EX)
             with open(self._lock, "wb", closefd=False) as file:
                 file.write(data)
             draft.rename(self._path)
@@ -115,7 +115,7 @@ def give_answer(name: str, answer: Answer) -> bool:
     if (question := open_questions().get(name)) is None or answer not in question.answers:
         return False
     try:
-        os.rename(_board() / f"{name}.json", _board() / f"{name}.{answer}")
+        fs.rename(_board() / f"{name}.json", _board() / f"{name}.{answer}")
     except FileNotFoundError:
         return False
     signal_runtimes()

@@ -16,6 +16,7 @@ from obsigen.core.access.opening import OpenFile
 from obsigen.core.access.paths import locate
 from obsigen.core.access.share import load_settings
 from obsigen.core.base.errors import Code, Refusal
+from obsigen.core.system import fs
 from obsigen.core.system.host import host
 from obsigen.core.system.session import desktop_environment
 
@@ -90,6 +91,6 @@ def _path_outside_shares() -> str:
     return os.pathsep.join(
         directory
         for directory in os.get_exec_path()
-        if os.path.isabs(directory)
-        and not any(locate(spelling(directory), shares) for spelling in (os.path.abspath, os.path.realpath))
+        if fs.isabs(directory)
+        and not any(locate(spelling(directory), shares) for spelling in (fs.abspath, fs.realpath))
     )

@@ -10,7 +10,7 @@ from obsigen_build import BUILD, PLATFORM, PYTHONS
 
 
 def cache_directory() -> str:
-    """The same as `obsigen.core.base.storage.cache_dir`, which is not unpacked yet. The fence masks it."""
+    """The same as `obsigen.core.system.storage.cache_dir`, which is not unpacked yet. The fence masks it."""
     if os.environ.get("OBSIGEN_HOME"):
         return os.path.join(os.path.expanduser(os.environ["OBSIGEN_HOME"]), "cache")
     chosen = os.environ.get("XDG_CACHE_HOME", "").strip()

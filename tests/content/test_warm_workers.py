@@ -12,8 +12,8 @@ from harness.device import run_cli
 from harness.observing import wait_until
 from obsigen.content import parser
 from obsigen.core.base.cancel import Cancel
-from obsigen.core.base.shelf import Shelf
-from obsigen.core.base.storage import cache_dir
+from obsigen.core.state.shelf import Shelf
+from obsigen.core.system.storage import cache_dir
 from tests.core.fence.conftest import linux_only
 
 # A job that runs what it is given stands for a parser that a file has taken over.

@@ -108,7 +108,7 @@ def test_the_zipapp_serves_a_turn_and_the_tenant_on_the_newest_python(zipapp, ho
 def test_the_zipapp_unpacks_where_the_runtime_keeps_its_cache(zipapp, home, monkeypatch):
     monkeypatch.delenv("OBSIGEN_HOME")
     assert json.loads(run_cli("status", "--json", program=zipapp).stdout)["shares"] == []
-    cache = sh(sys.executable, "-c", "from obsigen.core.base.storage import cache_dir; print(cache_dir())")
+    cache = sh(sys.executable, "-c", "from obsigen.core.system.storage import cache_dir; print(cache_dir())")
     assert Path(cache.strip(), "app").is_dir()
 
 

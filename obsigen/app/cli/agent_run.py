@@ -28,15 +28,15 @@ from obsigen.core.access.shell.classes import Command, any_program
 from obsigen.core.base.errors import Code, Problem, Refusal
 from obsigen.core.base.profiles import load_profile
 from obsigen.core.base.redaction import redact
-from obsigen.core.base.storage import config_dir, locked
-from obsigen.core.base.stored import Stored, load, save
 from obsigen.core.fence.home.layout import make_link, make_mount_point
 from obsigen.core.fence.process import Outcome
 from obsigen.core.road.call import Call
 from obsigen.core.road.launches import approve_agent
 from obsigen.core.road.request import MAX_LABEL_LENGTH
 from obsigen.core.road.start import Roller, why_one_turn
+from obsigen.core.state.stored import Stored, load, save
 from obsigen.core.system.scratch import lasting_home
+from obsigen.core.system.storage import config_dir, locked
 from obsigen.dialogs.console import warn
 from obsigen.wire.proxy.keeper import for_the_user
 

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from obsigen.core.base.errors import Problem
-from obsigen.core.system import require_supported_system
+from obsigen.core.system import fs, require_supported_system
 
 FAILED, INTERRUPTED = 1, 130
 
@@ -23,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:  # as in `audit | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(fs.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILED
     except Exception as error:
         from obsigen.dialogs.console import warn

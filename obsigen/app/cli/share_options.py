@@ -15,6 +15,7 @@ from obsigen.core.access.share import Asking, Network, Share
 from obsigen.core.base.encodings import code_page
 from obsigen.core.base.errors import Problem
 from obsigen.core.base.visible import home_as_tilde, visible
+from obsigen.core.system import fs
 from obsigen.core.system.host import host
 from obsigen.dialogs.console import styled
 
@@ -140,7 +141,7 @@ def _edited_list(share: Share, option: str, added: list[str], removed: list[str]
 def from_the_folder(pattern: str, share: Share) -> str:
     """As typed by hand or completed by the shell, a pattern may start with the folder itself."""
     sign, glob = ("!", pattern[1:]) if pattern.startswith("!") else ("", pattern)
-    expanded = os.path.expanduser(glob) if glob.startswith("~/") else glob
+    expanded = fs.expanduser(glob) if glob.startswith("~/") else glob
     for start in (share.path + "/", "./"):
         if expanded.startswith(start):
             glob = "/" + expanded.removeprefix(start)
@@ -165,8 +166,8 @@ def _without_exceptions(option: str, pattern: str, share: Share) -> str:
 
 def _why_no_match(glob: str, share: Share) -> str | None:
     first, *rest = names = glob.strip("/").split("/")
-    folder = os.path.join(share.path, *names[:-1])
-    if {"", ".", ".."} & set(names) or os.path.realpath(folder) != folder:
+    folder = fs.join(share.path, *names[:-1])
+    if {"", ".", ".."} & set(names) or fs.realpath(folder) != folder:
         return "it leads through a link, `.`, `..` or `//`. Give the real path from the shared folder"
     if os.path.lexists(f"{share.path}/{first}"):
         return None

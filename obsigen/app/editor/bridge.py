@@ -1,6 +1,5 @@
 """Serves one editor window, one JSON message a line, and holds the link whenever no other Runtime does."""
 
-import fcntl
 import json
 import os
 import signal
@@ -20,16 +19,16 @@ from obsigen.app.editor.chat import Chat, Gone, WindowTurns
 from obsigen.core.access.paths import shown_name
 from obsigen.core.access.policy import allowed_shares, load_policy
 from obsigen.core.access.share import load_settings
-from obsigen.core.base.control import is_paused
 from obsigen.core.base.errors import Problem
 from obsigen.core.base.failures import as_refusal
-from obsigen.core.base.leases import note_unsaved, turns_marked, use_of
-from obsigen.core.base.storage import locked, open_private, state_dir, try_lock
-from obsigen.core.base.stored import first_fault
 from obsigen.core.fence.fence import Fence
 from obsigen.core.road.chosen_files import check_name
 from obsigen.core.road.contract import StopCause, stop_cause
-from obsigen.core.system import keychain
+from obsigen.core.state.control import is_paused
+from obsigen.core.state.leases import note_unsaved, turns_marked, use_of
+from obsigen.core.state.stored import first_fault
+from obsigen.core.system import fs, keychain
+from obsigen.core.system.storage import locked, open_private, state_dir, try_lock
 from obsigen.wire.link.status import (
     CONNECTING,
     Login,
@@ -60,7 +59,7 @@ class Hosting:
         self._asked = threading.Event()
 
     def connect(self) -> None:
-        fcntl.flock(self._presence, fcntl.LOCK_SH)
+        fs.flock(self._presence, fs.LOCK_SH)
         self._wanted, self.fault = True, None
         self._asked.set()
 
@@ -225,7 +224,7 @@ class Bridge:
 
 def _status_of(folder: str, own_fault: str | None) -> dict[str, object]:
     """Where the device and the folder stand. `own_fault` is why this editor's own link ended."""
-    link, policy, path = link_status(), load_policy(), os.path.realpath(folder)
+    link, policy, path = link_status(), load_policy(), fs.realpath(folder)
     shares = allowed_shares(policy)
     share = next((share for share in shares if share.path == path), None)
     detail = link.detail if link.running else own_fault

@@ -20,10 +20,11 @@ from obsigen.app.editor.reading import Upload
 from obsigen.core.access.policy import load_policy
 from obsigen.core.access.share import load_settings
 from obsigen.core.base.errors import Problem
-from obsigen.core.base.leases import is_kept
-from obsigen.core.base.storage import state_dir
-from obsigen.core.base.stored import Stored, load, save
 from obsigen.core.road.contract import StopCause, stop_cause, stop_turn
+from obsigen.core.state.leases import is_kept
+from obsigen.core.state.stored import Stored, load, save
+from obsigen.core.system import fs
+from obsigen.core.system.storage import state_dir
 from obsigen.wire.link.credentials import Credentials, read_credentials
 from obsigen.wire.link.dialer import Dialer, Mistrusted, Unreachable, parse_tenant
 from obsigen.wire.link.status import load_login
@@ -148,7 +149,7 @@ class _AtWork(Stored):
 class WindowTurns:
     def __init__(self, chat: Chat, folder: str, window: Path) -> None:
         self._chat = chat
-        self._folder = os.path.realpath(folder)
+        self._folder = fs.realpath(folder)
         self._window = str(window)
         self._starting = threading.Lock()
 

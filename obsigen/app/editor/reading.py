@@ -25,6 +25,7 @@ from obsigen.core.road.admission import admit_read
 from obsigen.core.road.call import Arguments, Call
 from obsigen.core.road.chosen_files import check_buffer, check_name, check_pasted, reading_turn
 from obsigen.core.road.reviewing import states_of
+from obsigen.core.system import fs
 from obsigen.core.undo.changes import Change
 from obsigen.core.undo.history import NotKept, StoredTurn, find_turn, stored_turns
 from obsigen.core.undo.isolated.apply import applying_name
@@ -67,7 +68,7 @@ def read_attachments(attachments: Sequence[Attachment]) -> list[Upload]:
     for path in paths:
         check_name(path)
     uploads = []
-    with reading_turn(list(map(os.path.realpath, paths)), "Attached to a message", Dialogs()) as step:
+    with reading_turn(list(map(fs.realpath, paths)), "Attached to a message", Dialogs()) as step:
         for each in attachments:
             try:
                 uploads.append(Upload(each.name, step(partial(_read, each))))
@@ -142,7 +143,7 @@ def changes_of(turn: str) -> dict[str, object] | None:
 
 def turns_in(folder: str) -> list[dict[str, object]]:
     """The latest turns that changed this folder, whichever agent took them."""
-    path = os.path.realpath(folder)
+    path = fs.realpath(folder)
     records = (turn.record for turn in stored_turns(lambda _: None))
     here = (record for record in records if any(share.path == path for share in record.shares.values()))
     # The turn that applied a copy is known with the turn that made it.

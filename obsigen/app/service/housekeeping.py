@@ -2,7 +2,7 @@
 
 from obsigen.core.access.retention import kept_seconds
 from obsigen.core.audit.chain import prune_log
-from obsigen.core.base.storage import expiry_now, state_dir
+from obsigen.core.system.storage import expiry_now, state_dir
 
 
 def prune(*, only_with_log: bool = False) -> None:
@@ -17,7 +17,7 @@ def prune(*, only_with_log: bool = False) -> None:
         put_back_unfinished_moves()
     if not prune_log(hurried=only_with_log) and only_with_log:
         return
-    from obsigen.core.base.leases import prune_open_turns
+    from obsigen.core.state.leases import prune_open_turns
     from obsigen.core.undo.isolated.copies import prune_isolated
     from obsigen.core.undo.store.retention import prune_copies
 

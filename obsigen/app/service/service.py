@@ -17,7 +17,6 @@ from obsigen.app.service.housekeeping import prune
 from obsigen.core.access.questions import Answer, Question
 from obsigen.core.access.share import Share
 from obsigen.core.base.cancel import Cancel
-from obsigen.core.base.control import Doorbell, is_paused
 from obsigen.core.base.errors import Code, Problem, Refusal
 from obsigen.core.base.failures import as_refusal
 from obsigen.core.road.call import Call
@@ -26,6 +25,7 @@ from obsigen.core.road.device import Asker, Device
 from obsigen.core.road.request import MAX_CALLS_IN_FLIGHT, MAX_OPEN_TURNS, PAUSED_MIDWAY, Request, StepReport
 from obsigen.core.road.road import serve_user
 from obsigen.core.road.turns import Turn, Turns
+from obsigen.core.state.control import Doorbell, is_paused
 from obsigen.core.system.spawning import waking_main_thread
 from obsigen.dialogs.asker import Dialogs
 from obsigen.dialogs.console import warn

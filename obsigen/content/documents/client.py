@@ -40,8 +40,8 @@ from obsigen.core.base.cancel import Cancel
 from obsigen.core.base.errors import Code, Refusal
 from obsigen.core.base.limits import DOCUMENT_BYTES
 from obsigen.core.base.redaction import CONTEXT_CHARS, known_values, redact
-from obsigen.core.base.shelf import shelf
 from obsigen.core.base.visible import count_text, size_text
+from obsigen.core.state.shelf import shelf
 
 A = TypeVar("A", bound=Answer)
 

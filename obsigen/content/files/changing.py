@@ -26,6 +26,7 @@ from obsigen.core.access.paths import SharedPath
 from obsigen.core.base.cancel import Cancel
 from obsigen.core.base.errors import Code, Refusal
 from obsigen.core.base.limits import PAGE_SECONDS, TREE_ENTRIES
+from obsigen.core.system import fs
 from obsigen.core.system.files import create_file, relink, remove_tree, replace_file
 from obsigen.core.system.host import host
 from obsigen.core.undo.capture.journal import TurnJournal
@@ -49,7 +50,7 @@ def directories_made(missing: list[Writable]) -> Iterator[None]:
     try:
         for directory in missing:
             with directory.open_parent() as dir_fd:
-                os.mkdir(directory.name, dir_fd=dir_fd)
+                fs.mkdir(directory.name, dir_fd=dir_fd)
         yield
     except BaseException:
         remove_if_empty(missing)
@@ -60,7 +61,7 @@ def remove_if_empty(directories: list[Writable]) -> None:
     """They are given outermost first."""
     for directory in reversed(directories):
         with suppress(OSError), directory.open_parent() as dir_fd:
-            os.rmdir(directory.name, dir_fd=dir_fd)
+            fs.rmdir(directory.name, dir_fd=dir_fd)
 
 
 def save_new(path: Writable, data: bytes, journal: TurnJournal) -> None:
@@ -82,7 +83,7 @@ def save_over(
 
         def check_unchanged(_: int) -> None:
             cancel.check()
-            now = os.stat(path.name, dir_fd=dir_fd, follow_symlinks=False)
+            now = fs.stat(path.name, dir_fd=dir_fd, follow_symlinks=False)
             if version_of(now) != version_of(file.status):
                 raise Refusal(
                     Code.CHANGED_OUTSIDE,
@@ -97,7 +98,7 @@ def save_over(
 
 def _require_writable(file: OpenFile, dir_fd: int) -> None:
     """Renaming over a file needs no permission on the file, so its own is honoured here."""
-    if not file.status.st_mode & 0o222 or not os.access(file.path.name, os.W_OK, dir_fd=dir_fd):
+    if not file.status.st_mode & 0o222 or not fs.access(file.path.name, os.W_OK, dir_fd=dir_fd):
         raise PermissionError(errno.EACCES, "the file is read-only")
 
 
@@ -157,7 +158,7 @@ def rename(old: Writable, new: Writable) -> None:
                 raise
         if status_of(new):
             raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
-        return os.rename(old.name, new.name, src_dir_fd=old_fd, dst_dir_fd=new_fd)
+        return fs.rename(old.name, new.name, src_dir_fd=old_fd, dst_dir_fd=new_fd)
 
 
 def carry(old: Writable, new: Writable, cancel: Cancel) -> None:
@@ -176,7 +177,7 @@ def copy_tree(
         for way in reversed([(), *ways]):
             if stat.S_ISDIR(mode := existing(old.inside(*way)).st_mode):
                 with suppress(PermissionError), new.inside(*way).open_directory() as fd:
-                    os.fchmod(fd, stat.S_IMODE(mode))
+                    fs.fchmod(fd, stat.S_IMODE(mode))
     except BaseException:
         with suppress(OSError):
             remove(new)
@@ -196,13 +197,13 @@ def _copy_one(old: Readable, new: Writable, cancel: Cancel) -> tuple[Writable, i
 
     with new.open_parent() as new_fd:
         if stat.S_ISDIR(status.st_mode):
-            os.mkdir(new.name, 0o700, dir_fd=new_fd)
+            fs.mkdir(new.name, 0o700, dir_fd=new_fd)
             return None
         with old.open_parent() as old_fd:
             if stat.S_ISLNK(status.st_mode):
-                os.symlink(os.readlink(old.name, dir_fd=old_fd), new.name, dir_fd=new_fd)
+                fs.symlink(fs.readlink(old.name, dir_fd=old_fd), new.name, dir_fd=new_fd)
                 return None
-            keep_times = partial(os.utime, ns=(status.st_atime_ns, status.st_mtime_ns))
+            keep_times = partial(fs.utime, ns=(status.st_atime_ns, status.st_mtime_ns))
             with open_file_at(old_fd, old) as file:
                 create_file(new_fd, new.name, counted(file), like=file.fd, prepare=keep_times)
                 return new, file.size, digest.hexdigest()

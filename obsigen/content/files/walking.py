@@ -15,13 +15,12 @@ from obsigen.core.access.paths import shown_name
 from obsigen.core.base.cancel import Cancel
 from obsigen.core.base.errors import Code, Refusal
 from obsigen.core.base.limits import DEPTH, PAGE_SECONDS
-from obsigen.core.base.storage import closing_fd
+from obsigen.core.system import fs
 from obsigen.core.system.files import SPARE_PREFIX
+from obsigen.core.system.storage import closing_fd
 
-_DIRECTORY_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_DIRECTORY_FLAGS = os.O_RDONLY | fs.O_DIRECTORY | fs.O_NOFOLLOW
 _BATCH = 512
-
-Entry = os.DirEntry[str]
 
 
 class Position(NamedTuple):
@@ -55,7 +54,7 @@ class Batch(NamedTuple):
     directory: Readable
     relative: tuple[str, ...]
     fd: int
-    entries: list[Entry]
+    entries: list[fs.Entry]
 
     @property
     def prefix(self) -> str:
@@ -117,7 +116,7 @@ class Walk:
             if inner >= self.start.directory[: len(inner)] and not self.stopped_at:
                 yield from self._descend(path.inside(name), inner, fd, ignoring.inside(name))
 
-    def _unignored(self, entries: list[Entry], ignoring: Ignoring) -> list[Entry]:
+    def _unignored(self, entries: list[fs.Entry], ignoring: Ignoring) -> list[fs.Entry]:
         if self.include_ignored:
             return entries
         kept = [entry for entry in entries if entry.name != ".git" and SPARE_PREFIX not in entry.name]
@@ -135,7 +134,7 @@ class Walk:
             return
         try:
             if path.seen not in self.share_tops:
-                fd = os.open(path.name, _DIRECTORY_FLAGS, dir_fd=parent_fd)
+                fd = fs.open(path.name, _DIRECTORY_FLAGS, dir_fd=parent_fd)
             elif nested := self.share_tops[path.seen]:
                 # A share inside this one has rules of its own, and may be backed by a copy.
                 path = nested
@@ -155,7 +154,7 @@ def everything_under(top: Readable, cancel: Cancel, *, passable: bool = False) -
 
     def visit(path: Readable, relative: tuple[str, ...], fd: int) -> Iterator[Batch]:
         cancel.check()
-        entries = list(os.scandir(fd))
+        entries = list(fs.scandir(fd))
         below = [entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
         yield Batch(path, relative, fd, entries)
         for name in below:
@@ -164,7 +163,7 @@ def everything_under(top: Readable, cancel: Cancel, *, passable: bool = False) -
                     raise Refusal(
                         Code.TOO_LARGE, f"{top.shown} is over {DEPTH} folders deep. Use run_command."
                     )
-                inner = os.open(name, _DIRECTORY_FLAGS, dir_fd=fd)
+                inner = fs.open(name, _DIRECTORY_FLAGS, dir_fd=fd)
             except (OSError, Refusal):
                 if passable:
                     continue

@@ -33,6 +33,7 @@ from obsigen.core.base.cancel import Cancel
 from obsigen.core.base.errors import Code, Refusal
 from obsigen.core.base.limits import KIB, MIB, PAGE_SECONDS
 from obsigen.core.base.redaction import sieve_patterns
+from obsigen.core.system import fs
 from obsigen.core.system.host import host
 from obsigen.core.system.programs import trusted_program
 
@@ -203,7 +204,7 @@ class Search:
     def _is_online_only(self, batch: Batch, name: str) -> bool:
         """Searching a folder must not download it."""
         with suppress(OSError):
-            if host.is_online_only(os.lstat(name, dir_fd=batch.fd)):
+            if host.is_online_only(fs.lstat(name, dir_fd=batch.fd)):
                 self.unsearched.append(f"{batch.directory.inside(name).shown} is online only.")
                 return True
         return False
@@ -257,7 +258,7 @@ class Search:
             if cancel.reason:
                 break
             try:
-                fd = os.open(name, READ_FLAGS, dir_fd=dir_fd)
+                fd = fs.open(name, READ_FLAGS, dir_fd=dir_fd)
                 try:
                     data = os.read(fd, _SMALL_BYTES)
                 finally:
@@ -329,8 +330,8 @@ def _is_bytewise_text(file: OpenFile) -> bool:
 def find_ripgrep(shares: Sequence[Share]) -> str | None:
     """Never from PATH, and never one that a turn could have written."""
     for place in filter(None, (trusted_program("rg"), _HOMEBREW)):
-        real = os.path.realpath(place)
-        if os.access(real, os.X_OK) and not locate(real, shares) and not locate(place, shares):
+        real = fs.realpath(place)
+        if fs.access(real, os.X_OK) and not locate(real, shares) and not locate(place, shares):
             return real
     return None
 

@@ -18,6 +18,7 @@ from html.parser import HTMLParser
 from typing import TYPE_CHECKING, NamedTuple
 
 from obsigen.content.syntax.script_tokens import has_certain_fault
+from obsigen.core.system import fs
 
 if TYPE_CHECKING:
     from tree_sitter import Node, Parser
@@ -402,7 +403,7 @@ def _check_bash(text: str) -> Fault | None:
     """By `bash -n`, which reads a script and runs none of it."""
     if _OTHER_SHELL.match(text):
         raise NoVerdict
-    if not os.access(_BASH, os.X_OK):
+    if not fs.access(_BASH, os.X_OK):
         return fault_in(parse("bash", text))
     fault = _complaint(text)
     # macOS has Bash 3.2, which rejects sound newer scripts; there the grammar has to agree.

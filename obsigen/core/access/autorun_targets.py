@@ -16,8 +16,9 @@ from obsigen.core.access.rules import autorun_by, hidden_by, is_in_a_package
 from obsigen.core.access.share import Share
 from obsigen.core.base.errors import Code, Refusal
 from obsigen.core.base.profiles import load_profile
-from obsigen.core.base.storage import stamp_at
+from obsigen.core.system import fs
 from obsigen.core.system.programs import list_settings, users_git_files
+from obsigen.core.system.storage import stamp_at
 
 _MAX_BYTES = 1 << 18
 # `$ROOT/x`, `${workspaceFolder}/x` and `$(dirname "$0")/x` are all looked for as `./x`.
@@ -52,11 +53,11 @@ class TargetSearch:
     def _repository(self, project: str) -> None:
         own = f"{project}/.git"
         if not os.path.isdir(own) and (pointer := self._text(own).strip()):
-            own = os.path.join(project, pointer.removeprefix("gitdir: "))
-        common = os.path.join(own, self._text(f"{own}/commondir").strip())
+            own = fs.join(project, pointer.removeprefix("gitdir: "))
+        common = fs.join(own, self._text(f"{own}/commondir").strip())
         self._hold(f"{own}/commondir", "it tells git where the hooks are")
-        self._hooks(os.path.join(common, "hooks"), project)
-        local = (os.path.join(common, "config"), f"{own}/config.worktree")
+        self._hooks(fs.join(common, "hooks"), project)
+        local = (fs.join(common, "config"), f"{own}/config.worktree")
         for file in ("/etc/gitconfig", *users_git_files(), *local):
             self._settings(file, project)
 
@@ -68,12 +69,12 @@ class TargetSearch:
         ):  # git's own limit
             return
         for key, value in _git_settings(file, self.stamps[file]):
-            path = os.path.expanduser(value)
+            path = fs.expanduser(value)
             if fnmatchcase(key, "include*.path"):
-                self._settings(os.path.join(os.path.dirname(file), path), project, depth + 1)
+                self._settings(fs.join(os.path.dirname(file), path), project, depth + 1)
             elif key == "core.hookspath" and value:
-                self._hooks(os.path.normpath(os.path.join(project, path)), project)
-            elif key == "init.templatedir" and os.path.isabs(path):
+                self._hooks(fs.normpath(fs.join(project, path)), project)
+            elif key == "init.templatedir" and fs.isabs(path):
                 self._hooks(f"{path}/hooks", project)
             elif any(fnmatchcase(key, pattern) for pattern in self._table["git_commands"]):
                 self._commands(value, project, project)
@@ -81,7 +82,7 @@ class TargetSearch:
     def _hooks(self, folder: str, project: str) -> None:
         reason = "git's settings make it a place for hooks"
         folder = folder.removesuffix("/_")  # husky's stubs in `_` run the hooks one folder up
-        holds_project = is_within(project, os.path.realpath(folder))
+        holds_project = is_within(project, fs.realpath(folder))
         if not holds_project:
             self._hold(folder, reason)
         self._stamp(folder)
@@ -109,7 +110,7 @@ class TargetSearch:
 
     def _commands(self, line: str, project: str, beside: str) -> None:
         for script in _scripts(line, self._table["launchers"]):
-            for path in {os.path.join(base, os.path.expanduser(script)) for base in (project, beside)}:
+            for path in {fs.join(base, fs.expanduser(script)) for base in (project, beside)}:
                 if not os.path.isdir(path) and self._hold(path, "a hook or a tool's setting runs it unasked"):
                     self._pending.append((path, project))
 
@@ -124,7 +125,7 @@ class TargetSearch:
         return bool(inside and not hidden_by(inside))
 
     def _is_first_visit(self, file: str, project: str) -> bool:
-        is_new = (key := (os.path.realpath(file), project)) not in self._visited
+        is_new = (key := (fs.realpath(file), project)) not in self._visited
         self._visited.add(key)
         return is_new
 
@@ -135,7 +136,7 @@ class TargetSearch:
         self._stamp(path)
         with suppress(OSError):
             if os.path.isfile(path):
-                with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+                with open(fs.open(path, os.O_RDONLY | fs.O_NONBLOCK), "rb") as file:
                     return os.fsdecode(file.read(_MAX_BYTES) or b"").partition("\0")[0]
         return ""
 

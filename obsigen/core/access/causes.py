@@ -9,6 +9,7 @@ from enum import StrEnum
 from typing import Literal, NamedTuple
 
 from obsigen.core.base.errors import Code, Refusal
+from obsigen.core.system import fs
 
 NEXT_TURN = "which holds from the next turn"
 _MOST_PATTERNS = 5
@@ -119,8 +120,8 @@ def _patterns_for(names: Sequence[str]) -> list[str]:
         alike: dict[str, list[str]] = {}
         for path in paths:
             ending = os.path.splitext(path)[1]
-            alike.setdefault(
-                os.path.join(os.path.dirname(path), f"*{ending}") if ending else path, []
-            ).append(path)
+            alike.setdefault(fs.join(os.path.dirname(path), f"*{ending}") if ending else path, []).append(
+                path
+            )
         paths = [pattern if len(group) > 1 else group[0] for pattern, group in alike.items()]
     return [path if "/" in path else f"/{path}" for path in paths[: 4 * _MOST_PATTERNS]]

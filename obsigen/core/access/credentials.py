@@ -17,7 +17,8 @@ from typing import NamedTuple
 from obsigen.core.access.paths import is_within, route_to
 from obsigen.core.base.profiles import load_profile
 from obsigen.core.base.redaction import MARKER, find_tokens, redact
-from obsigen.core.base.storage import raw_variables, stamp_at, unchanged
+from obsigen.core.system import fs
+from obsigen.core.system.storage import raw_variables, stamp_at, unchanged
 
 # How long the locations are trusted without a look at the disk. One call asks about many paths in a row.
 _BURST_SECONDS = 0.0005
@@ -82,14 +83,14 @@ def present_credentials() -> dict[str, Location]:
 
 
 def home_directory() -> str:
-    return os.path.normpath(os.path.expanduser("~"))
+    return fs.normpath(fs.expanduser("~"))
 
 
 def home_directories() -> list[str]:
     """HOME, and the account's own home if that is another: OpenSSH and others go by the account's."""
     homes = [home_directory()]
     with suppress(KeyError):
-        homes.append(os.path.normpath(pwd.getpwuid(os.getuid()).pw_dir))
+        homes.append(fs.normpath(pwd.getpwuid(os.getuid()).pw_dir))
     return list(dict.fromkeys(homes))
 
 
@@ -147,7 +148,7 @@ class _Places:
         self.stamps: dict[str, object] = {}
         home, *others = home_directories()
         homes = [home, *filter(os.path.isdir, others)]
-        self._real_homes = [os.path.realpath(home) for home in homes]
+        self._real_homes = [fs.realpath(home) for home in homes]
         for location in locations():
             for path in _spellings(location, homes):
                 self._add(location, path)
@@ -183,7 +184,7 @@ class _Places:
             self._add_links_in(location, route.real)
 
     def _add_links_in(self, location: Location, directory: str) -> None:
-        with suppress(OSError), os.scandir(directory) as entries:
+        with suppress(OSError), fs.scandir(directory) as entries:
             self.stamps[directory] = stamp_at(directory)
             for entry in entries:
                 if entry.is_symlink():
@@ -223,7 +224,7 @@ def _spellings(location: Location, homes: list[str]) -> Iterator[str]:
         variable, _, rest = entry.partition("/")
         value = os.environ.get(variable, "")
         for place in filter(None, dict.fromkeys([value, *value.split(":")])):
-            yield os.path.abspath(os.path.join(os.path.expanduser(place), rest))
+            yield fs.abspath(fs.join(fs.expanduser(place), rest))
 
 
 class _KeyFile(NamedTuple):

@@ -19,6 +19,7 @@ from obsigen.core.access.share import load_settings
 from obsigen.core.base.encodings import Encoding
 from obsigen.core.base.errors import Code, Refusal
 from obsigen.core.base.redaction import MARKER, find_tokens, redact_known, with_markers
+from obsigen.core.system import fs
 
 _CHARS_COMPARED = 10**10  # a bound on the work; no real edit comes near it
 
@@ -29,16 +30,16 @@ _SPACED_OUT = re.compile(rb"(?:[^\0]\0{1,3}+){8,}+")
 _KEEP_ASCII = ("utf-8", "cp125", "iso8859")
 
 
-def visible_entries(directory: SharedPath, fd: int) -> list[os.DirEntry[str]]:
+def visible_entries(directory: SharedPath, fd: int) -> list[fs.Entry]:
     """What a listing or a search may see in the directory that is open as `fd`."""
-    entries = list(os.scandir(fd))
+    entries = list(fs.scandir(fd))
     hidden = hidden_names(directory, [entry.name for entry in entries])
     return [entry for entry in entries if entry.name not in hidden] if hidden else entries
 
 
 def hidden_endings(directory: SharedPath, fd: int) -> Counter[str]:
     """How many files with each ending `visible_entries` leaves out. Folders count under "/"."""
-    entries = list(os.scandir(fd))
+    entries = list(fs.scandir(fd))
     hidden = hidden_names(directory, [entry.name for entry in entries])
     return Counter(
         "/" if entry.is_dir(follow_symlinks=False) else os.path.splitext(entry.name)[1].lower()

@@ -6,8 +6,9 @@ from obsigen.core.access.credentials import credential_at, home_directories
 from obsigen.core.access.paths import is_within
 from obsigen.core.base.errors import Problem
 from obsigen.core.base.profiles import load_profile
-from obsigen.core.base.storage import own_dirs
 from obsigen.core.base.visible import visible
+from obsigen.core.system import fs
+from obsigen.core.system.storage import own_dirs
 
 MAX_NAME_LENGTH = 255
 
@@ -47,7 +48,7 @@ def _is_system(path: str, homes: list[str]) -> bool:
     rules = load_profile("unshareable")
 
     def real(key: str) -> list[str]:
-        return [os.path.realpath(os.path.expanduser(place)) for place in rules[key]]
+        return [fs.realpath(fs.expanduser(place)) for place in rules[key]]
 
     if path in real("itself") or any(is_within(path, place) for place in real("in_home")):
         return True
@@ -57,7 +58,7 @@ def _is_system(path: str, homes: list[str]) -> bool:
 
 
 def _homes() -> list[str]:
-    real = map(os.path.realpath, home_directories())
+    real = map(fs.realpath, home_directories())
     return [home for home in real if home != "/"] or ["/root"]
 
 

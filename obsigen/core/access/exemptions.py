@@ -23,8 +23,9 @@ from obsigen.core.access.globs import compile_globs, folded, matching
 from obsigen.core.access.paths import is_within
 from obsigen.core.access.share import Share
 from obsigen.core.base.profiles import load_profile
-from obsigen.core.base.storage import fixed_path, open_private, stamp_of, state_dir
+from obsigen.core.system import fs
 from obsigen.core.system.host import host
+from obsigen.core.system.storage import fixed_path, open_private, stamp_of, state_dir
 
 Made = Callable[[str], bool]
 """Whether the turn made a path, in the fence, and nobody else has changed it since."""
@@ -51,7 +52,7 @@ def made_whole(path: str, made: Made) -> bool:
     """Whether the turn made the path and everything in it."""
     if not made(path):
         return False
-    tree = () if os.path.islink(path) else os.walk(path)
+    tree = () if fs.islink(path) else os.walk(path)
     return all(made(f"{folder}/{name}") for folder, folders, files in tree for name in folders + files)
 
 
@@ -100,8 +101,8 @@ def _is_public(path: str, inode: int | None) -> bool:
     if not (rule := _content_rule(folded(os.path.basename(path)))):
         return False
     with suppress(OSError):
-        if inode is not None and (status := os.lstat(path)).st_ino == inode:
-            status = os.stat(path) if stat.S_ISLNK(status.st_mode) else status
+        if inode is not None and (status := fs.lstat(path)).st_ino == inode:
+            status = fs.stat(path) if stat.S_ISLNK(status.st_mode) else status
             if stat.S_ISREG(status.st_mode) and status.st_size <= _MAX_BUNDLE_BYTES:
                 return _reads_as_public(path, status.st_ino, stamp_of(status))
     return rule == "public_unless_private" and inode is None
@@ -109,8 +110,8 @@ def _is_public(path: str, inode: int | None) -> bool:
 
 @lru_cache(maxsize=1 << 15)
 def _reads_as_public(path: str, inode: int, stamp: object) -> bool:
-    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY), "rb") as file:
-        if os.fstat(file.fileno()).st_ino != inode:
+    with open(fs.open(path, os.O_RDONLY | fs.O_NONBLOCK | fs.O_NOCTTY), "rb") as file:
+        if fs.fstat(file.fileno()).st_ino != inode:
             raise FileNotFoundError  # a job swapped the file; raising keeps the answer out of the cache
         data = file.read(_MAX_BUNDLE_BYTES)
     return holds_no_secret(os.path.basename(path), data)
@@ -127,7 +128,7 @@ class _Origins:
 
     def of(self, inode: int) -> list[tuple[int, str]]:
         with self._lock, suppress(FileNotFoundError):
-            if os.stat(self._file).st_size > self._read:
+            if fs.stat(self._file).st_size > self._read:
                 with self._file.open("rb") as file:
                     file.seek(self._read)
                     lines = file.read().rpartition(b"\n")[0]

@@ -26,6 +26,7 @@ from obsigen.core.access.share import Share
 from obsigen.core.access.survey import autorun_targets, linked_rules
 from obsigen.core.base.errors import Code, Refusal
 from obsigen.core.base.profiles import load_profile
+from obsigen.core.system import fs
 
 T = TypeVar("T")
 HOME = "it is in the home folder, outside every share"
@@ -158,7 +159,7 @@ def _settle(grants: tuple[Place, ...], guards: Many[Place], shares: frozenset[st
 
 def place_for(path: str, access: Access, reason: str, source: str, rule: Rule | None = None) -> Place | None:
     try:
-        status = os.lstat(source)
+        status = fs.lstat(source)
     except OSError:
         return None
     if stat.S_ISLNK(status.st_mode):
@@ -201,7 +202,7 @@ def _grants(launch: Launch, scenery: Scenery, indexed: Container[Share]) -> Iter
     for share in launch.all_shares:
         if restriction := why_unseen(share, launch):
             place = place_for(share.path, Access.NONE, restriction.reason, share.path)
-        elif share not in indexed or os.path.realpath(share.root) != share.root:
+        elif share not in indexed or fs.realpath(share.root) != share.root:
             continue
         elif restriction := why_read_only(share, launch):
             place = place_for(share.path, Access.READ, restriction.reason, share.root)
@@ -224,7 +225,7 @@ def _named(launch: Launch, sockets: Iterable[str]) -> Iterator[tuple[str, Rule]]
 
 
 def _has_readable_content(path: str) -> bool:
-    return os.access(path, os.R_OK) and not is_empty_directory(path)
+    return fs.access(path, os.R_OK) and not is_empty_directory(path)
 
 
 def _guard(path: str, rule: Rule, shares: list[Share], grants: Mapping[str, Place]) -> Place | None:

@@ -19,6 +19,7 @@ from obsigen.core.access.rules import hidden_by
 from obsigen.core.base.encodings import settings_text
 from obsigen.core.base.limits import KIB
 from obsigen.core.base.linear_regex import Finds, compile_linear
+from obsigen.core.system import fs
 
 _FILE_BYTES = 64 * KIB
 _RULES_A_PATTERN = 200
@@ -53,17 +54,17 @@ class Ignoring:
 
     def with_files_of(self, directory: SharedPath, fd: int) -> Self:
         inherited = self.rules
-        if os.access(".git", os.F_OK, dir_fd=fd, follow_symlinks=False):
+        if fs.access(".git", os.F_OK, dir_fd=fd, follow_symlinks=False):
             # A repository inherits no rules from the folders above it.
             inherited = _read(directory.child(".git").child("info").child("exclude"))
-        if os.access(".gitignore", os.F_OK, dir_fd=fd, follow_symlinks=False):
+        if fs.access(".gitignore", os.F_OK, dir_fd=fd, follow_symlinks=False):
             inherited = _read(directory.child(".gitignore")) + inherited
         return type(self)(inherited[:_MOST_PATTERNS])
 
     def inside(self, name: str) -> Self:
         return type(self)(tuple((f"{way}{shown_name(name)}/", rules) for way, rules in self.rules))
 
-    def ignores(self, entry: os.DirEntry[str]) -> bool:
+    def ignores(self, entry: fs.Entry) -> bool:
         return self.ignores_name(entry.name, is_directory=entry.is_dir(follow_symlinks=False))
 
     def ignores_name(self, name: str, *, is_directory: bool) -> bool:
@@ -77,8 +78,8 @@ class Ignoring:
 def _read(path: SharedPath) -> tuple[tuple[str, _Rules], ...]:
     """This takes no permit, since no byte of the file leaves the device."""
     with suppress(OSError), open_directory(path.parent.absolute) as holder:
-        if stat.S_ISREG(os.lstat(path.name, dir_fd=holder).st_mode) and not hidden_by(path):
-            with open(os.open(path.name, READ_FLAGS, dir_fd=holder), "rb") as file:
+        if stat.S_ISREG(fs.lstat(path.name, dir_fd=holder).st_mode) and not hidden_by(path):
+            with open(fs.open(path.name, READ_FLAGS, dir_fd=holder), "rb") as file:
                 return _compile(file.read(_FILE_BYTES))
     return ()
 

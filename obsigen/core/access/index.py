@@ -15,9 +15,10 @@ from obsigen.core.access.causes import Kind, Rule
 from obsigen.core.access.rules import SECRET_NAME, rule_for_entry
 from obsigen.core.access.share import Share
 from obsigen.core.base.errors import Code, Refusal
-from obsigen.core.base.storage import closing_fd, stamp_at, stamp_of
+from obsigen.core.system import fs
 from obsigen.core.system.base import NameEvent
 from obsigen.core.system.host import host
+from obsigen.core.system.storage import closing_fd, stamp_at, stamp_of
 
 Identity = tuple[int, int]
 
@@ -111,7 +112,7 @@ class ShareIndex:
 
     def _root_was_replaced(self) -> bool:
         try:
-            return identity_of(os.stat(self._share.root)) != self._root.identity
+            return identity_of(fs.stat(self._share.root)) != self._root.identity
         except OSError:
             return True
 
@@ -131,7 +132,7 @@ class ShareIndex:
             self._unread.add(directory)
         elif event.mode_only:
             path = f"{self._path(directory)}/{event.name}"
-            if (child := directory.children.get(event.name)) and not os.access(path, os.R_OK | os.X_OK):
+            if (child := directory.children.get(event.name)) and not fs.access(path, os.R_OK | os.X_OK):
                 self._unread.add(child)
         elif event.is_directory or self._rule(directory, event.name, False, may_be_link=True):
             self._forget(directory, event.name)
@@ -156,13 +157,13 @@ class ShareIndex:
         try:
             if len(os.fsencode(path)) > host.LONGEST_DIRECTORY_BYTES:
                 raise OSError(errno.ENAMETOOLONG, "too deep")
-            with closing_fd(os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)) as fd:
+            with closing_fd(fs.open(path, os.O_RDONLY | fs.O_DIRECTORY | fs.O_NOFOLLOW)) as fd:
                 self._read_open(directory, fd)
         except OSError as error:
             self._on_unreadable(directory, error)
 
     def _read_open(self, directory: _Directory, fd: int) -> None:
-        status = os.stat(".", dir_fd=fd)  # fails if the directory can be listed but not entered
+        status = fs.stat(".", dir_fd=fd)  # fails if the directory can be listed but not entered
         self._unwatch(directory)
         directory.watch = self._inotify.watch(fd) if self._inotify else None
         if directory.watch is None:
@@ -178,7 +179,7 @@ class ShareIndex:
         ):
             self._examine(directory.above, entry.relative.rpartition("/")[2], None)
         absent = {*directory.children, *directory.noted}
-        with os.scandir(fd) as listing:
+        with fs.scandir(fd) as listing:
             for found in listing:
                 name = found.name
                 if found.is_dir(follow_symlinks=False) or self._rule(
@@ -207,7 +208,7 @@ class ShareIndex:
         for inner in {*directory.children, *directory.noted}:
             self._forget(directory, inner)
         try:
-            self._note(directory.above, name, UNLISTABLE, os.lstat(self._path(directory)))
+            self._note(directory.above, name, UNLISTABLE, fs.lstat(self._path(directory)))
         except OSError as failure:
             # For any other error, reading the parent again would only lead back here.
             if failure.errno not in (*_GONE, errno.EACCES):
@@ -221,7 +222,7 @@ class ShareIndex:
 
     def _examine(self, directory: _Directory, name: str, fd: int | None) -> None:
         try:
-            status = os.lstat(f"{self._path(directory)}/{name}" if fd is None else name, dir_fd=fd)
+            status = fs.lstat(f"{self._path(directory)}/{name}" if fd is None else name, dir_fd=fd)
         except OSError as error:
             self._forget(directory, name)
             if fd is None and error.errno != errno.ENOENT:

@@ -23,9 +23,10 @@ from obsigen.core.base.errors import Code, Refusal
 from obsigen.core.base.limits import HASHED_BYTES, MIB
 from obsigen.core.base.secret_settings import may_hold_lone_secret
 from obsigen.core.base.secret_values import lone_secret
-from obsigen.core.base.storage import closing_fd, fixed_path, locked, state_dir
+from obsigen.core.system import fs
+from obsigen.core.system.storage import closing_fd, fixed_path, locked, state_dir
 
-READ_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+READ_FLAGS = os.O_RDONLY | fs.O_NOFOLLOW | fs.O_NONBLOCK | fs.O_NOCTTY
 BLOCK_BYTES = MIB
 _LOCKS = 16
 _OTHER_KINDS = {
@@ -85,7 +86,7 @@ class OpenFile:
     def chunks(self, start: int = 0, end: int | None = None) -> Iterator[bytes]:
         end = self.size if end is None else min(end, self.size)
         while start < end:
-            chunk = self.head[start:end] or os.pread(self.fd, min(BLOCK_BYTES, end - start), start)
+            chunk = self.head[start:end] or fs.pread(self.fd, min(BLOCK_BYTES, end - start), start)
             if not chunk:
                 return
             yield chunk
@@ -122,11 +123,11 @@ def open_file(path: Readable) -> Iterator[OpenFile]:
 @contextmanager
 def open_file_at(dir_fd: int, path: Readable, head_bytes: int = BLOCK_BYTES) -> Iterator[OpenFile]:
     # Looked at first, since merely opening a device or a pipe can have an effect.
-    _require_regular(path, os.stat(path.name, dir_fd=dir_fd, follow_symlinks=False))
-    with closing_fd(os.open(path.name, READ_FLAGS, dir_fd=dir_fd)) as fd:
-        status = os.fstat(fd)
+    _require_regular(path, fs.stat(path.name, dir_fd=dir_fd, follow_symlinks=False))
+    with closing_fd(fs.open(path.name, READ_FLAGS, dir_fd=dir_fd)) as fd:
+        status = fs.fstat(fd)
         _require_regular(path, status)
-        head = os.pread(fd, min(status.st_size, head_bytes), 0)
+        head = fs.pread(fd, min(status.st_size, head_bytes), 0)
         if kind := _secret_in(path, status, head):
             raise KeptFromAgent(f"{path.shown} is kept from the agent: it holds {kind}.")
         yield OpenFile(path, fd, status, head)
@@ -137,7 +138,7 @@ def status_of(path: SharedPath) -> os.stat_result | None:
     try:
         with open_directory(path.parent.absolute) as dir_fd:
             return (
-                os.stat(path.name, dir_fd=dir_fd, follow_symlinks=False) if path.parts else os.fstat(dir_fd)
+                fs.stat(path.name, dir_fd=dir_fd, follow_symlinks=False) if path.parts else fs.fstat(dir_fd)
             )
     except FileNotFoundError:
         return None

@@ -13,10 +13,11 @@ from dataclasses import dataclass
 
 from obsigen.core.access.share import Share
 from obsigen.core.base.errors import Code, Refusal
-from obsigen.core.base.storage import closing_fd
+from obsigen.core.system import fs
 from obsigen.core.system.host import host
+from obsigen.core.system.storage import closing_fd
 
-_DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_DIRECTORY = os.O_RDONLY | fs.O_DIRECTORY | fs.O_NOFOLLOW
 _NOT_NAMES = frozenset(("", ".", ".."))
 _RAW_BYTE = re.compile("[\udc80-\udcff]")
 _MAX_LINKS = 40
@@ -123,7 +124,7 @@ def not_found(path: SharedPath) -> Refusal:
     """The refusal for a missing path, with the right name when only the letter case is wrong."""
     guess = SharedPath(path.share, ())
     for name in path.parts:
-        if os.path.islink(guess.absolute):
+        if fs.islink(guess.absolute):
             break
         exists = os.path.lexists(f"{guess.absolute}/{name}")
         if (entry := name if exists else other_case(guess.absolute, name)) is None:
@@ -149,7 +150,7 @@ def open_directory(absolute: str) -> Iterator[int]:
     # From `/`, since a share inside another share can itself be swapped for a link.
     above, _, name = absolute.rpartition("/")
     with closing_fd(open_passage(above)) as holder:
-        descriptor = os.open(name, _DIRECTORY, dir_fd=holder)
+        descriptor = fs.open(name, _DIRECTORY, dir_fd=holder)
     with closing_fd(descriptor):
         yield descriptor
 
@@ -161,12 +162,12 @@ def open_passage(directory: str, prepare: Callable[[str, int, str], None] | None
     """
     if not prepare and (descriptor := host.open_without_links(directory)) is not None:
         return descriptor
-    descriptor, reached = os.open("/", host.PASSAGE), ""
+    descriptor, reached = fs.open("/", host.PASSAGE), ""
     try:
         for name in directory.split("/")[1:]:
             if prepare:
                 prepare(reached := f"{reached}/{name}", descriptor, name)
-            descriptor, previous = os.open(name, host.PASSAGE, dir_fd=descriptor), descriptor
+            descriptor, previous = fs.open(name, host.PASSAGE, dir_fd=descriptor), descriptor
             os.close(previous)
     except BaseException:
         os.close(descriptor)
@@ -177,7 +178,7 @@ def open_passage(directory: str, prepare: Callable[[str, int, str], None] | None
 def link_text(path: str) -> str | None:
     """None if it is no link. Raises OSError if it is not there."""
     try:
-        return os.readlink(path)
+        return fs.readlink(path)
     except OSError as error:
         if error.errno != errno.EINVAL:
             raise
@@ -230,9 +231,9 @@ def route_to(
 def real_path(typed: str) -> str:
     """A path that the user typed, with its links followed and its names spelled as on disk."""
     path = ""
-    for name in os.path.realpath(os.path.expanduser(typed)).split("/")[1:]:
+    for name in fs.realpath(fs.expanduser(typed)).split("/")[1:]:
         path += "/" + spelling_on_disk(path or "/", name)
-    return os.path.realpath(path)
+    return fs.realpath(path)
 
 
 def same_looking(name: str) -> str:
@@ -287,9 +288,9 @@ def _check_text(text: str) -> None:
 
 def _resolve(text: str, shares: Sequence[Share], follow: bool) -> SharedPath:
     if text == "~" or text.startswith("~/"):
-        text = os.path.expanduser("~") + text[1:]
+        text = fs.expanduser("~") + text[1:]
     # A `..` in the request is resolved without the disk, so that it cannot probe what lies outside.
-    first, *rest = os.path.normpath(text).split("/")
+    first, *rest = fs.normpath(text).split("/")
     typed_first = next((name for name in text.split("/") if name != "."), first)
     if first == ".." or first != typed_first:
         raise _outside(shares)

@@ -27,10 +27,11 @@ from obsigen.core.access.paths import is_within
 from obsigen.core.access.share import Asking, HostText, Limits, Network, Share, load_settings
 from obsigen.core.base.encodings import settings_text
 from obsigen.core.base.errors import Problem, Refusal
-from obsigen.core.base.storage import MOST_DAYS, USUAL_DAYS
-from obsigen.core.base.stored import Stored, first_fault
 from obsigen.core.base.visible import visible
+from obsigen.core.state.stored import Stored, first_fault
+from obsigen.core.system import fs
 from obsigen.core.system.host import host
+from obsigen.core.system.storage import MOST_DAYS, USUAL_DAYS
 
 # Fixed, not from platformdirs: XDG_CONFIG_DIRS would let a user move it.
 POLICY_FILE = Path(host.POLICY_FILE)
@@ -289,7 +290,7 @@ def _exists(path: Path) -> bool:
 
 
 def _require_root_only(path: Path) -> None:
-    real = Path(os.path.realpath(path))
+    real = Path(fs.realpath(path))
     for part in dict.fromkeys((path, *path.parents, real, *real.parents)):
         info = part.stat()
         # In a sticky directory, such as the Nix store, users cannot replace root's entries.
@@ -352,12 +353,12 @@ def _may_verify(rules: PolicyRules, line: str | None) -> bool:
 
 def _may_see(rules: PolicyRules, place: str) -> bool:
     """--see shows a place to commands, so it is held to the same places as a share."""
-    return _place_fault(rules, os.path.realpath(os.path.expanduser(place))) is None
+    return _place_fault(rules, fs.realpath(fs.expanduser(place))) is None
 
 
 def _forbidden_place(rules: PolicyRules, path: str) -> str | None:
     for place in rules.never_share:
-        for spelling in {_expanded(place), os.path.realpath(_expanded(place))}:
+        for spelling in {_expanded(place), fs.realpath(_expanded(place))}:
             here, there = _folded(path), _folded(spelling)
             if is_within(here, there) or is_within(there, here):
                 return place
@@ -373,9 +374,9 @@ def _granted(place: str) -> str:
     """An allowed place, following only root's links: `ln -s ~/Private ~/Work` must grant nothing."""
     here = "/"
     for name in Path(_expanded(place)).parts[1:]:
-        here = os.path.join(here, name)
-        if os.path.islink(here) and os.lstat(here).st_uid == 0:
-            here = os.path.realpath(here)
+        here = fs.join(here, name)
+        if fs.islink(here) and fs.lstat(here).st_uid == 0:
+            here = fs.realpath(here)
     return here
 
 
@@ -386,8 +387,8 @@ def _expanded(place: str) -> str:
             home = pwd.getpwuid(os.getuid()).pw_dir
         except KeyError:
             home = "/nonexistent"
-        place = os.path.realpath(home) + place[1:]
-    return os.path.normpath(place)
+        place = fs.realpath(home) + place[1:]
+    return fs.normpath(place)
 
 
 def _address(url: str) -> tuple[object, ...]:

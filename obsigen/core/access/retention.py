@@ -1,6 +1,6 @@
 """How long the log and the undo copies are kept."""
 
-from obsigen.core.base.storage import DAY_SECONDS, MOST_DAYS, USUAL_DAYS
+from obsigen.core.system.storage import DAY_SECONDS, MOST_DAYS, USUAL_DAYS
 
 
 def kept_days() -> int:

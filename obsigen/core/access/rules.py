@@ -20,6 +20,7 @@ from obsigen.core.access.paths import SharedPath, is_within
 from obsigen.core.access.share import Share
 from obsigen.core.base.linear_regex import compile_linear
 from obsigen.core.base.profiles import load_profile
+from obsigen.core.system import fs
 
 SECRET_NAME = Rule(Kind.HIDDEN, SecretName(), anywhere=True)
 HISTORY = Rule(Kind.HIDDEN, "git keeps every old file there, masked ones too", anywhere=True)
@@ -123,7 +124,7 @@ def own_code() -> tuple[str, ...]:
     """The interpreter and everything that it may import. It runs outside the fence."""
     packages = (os.path.dirname(package.__file__ or "") for package in (obsigen, fence_profiles))
     places = (sys.prefix, sys.base_prefix, *filter(None, sys.path), *packages)
-    return tuple(dict.fromkeys(map(os.path.realpath, places)))
+    return tuple(dict.fromkeys(map(fs.realpath, places)))
 
 
 def own_code_in(share: Share) -> list[str]:
@@ -163,7 +164,7 @@ def _by_secret_name(
         if _has_secret_name(folded(name), is_directory or depth < len(path.parts)):
             relative = "/".join(path.parts[:depth])
             try:
-                inode = os.lstat(f"{path.share.root}/{relative}").st_ino
+                inode = fs.lstat(f"{path.share.root}/{relative}").st_ino
             except OSError:
                 inode = None
             if not is_exempt(path.share, relative, inode, made):

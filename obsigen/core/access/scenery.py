@@ -10,6 +10,7 @@ from obsigen.core.access.credentials import home_directory
 from obsigen.core.access.paths import Route, is_within, route_to
 from obsigen.core.access.share import Share
 from obsigen.core.base.profiles import load_profile
+from obsigen.core.system import fs
 from obsigen.core.system.host import host
 
 TOOLCHAIN = "it belongs to a toolchain"
@@ -23,10 +24,10 @@ class Scenery:
     shares: Sequence[Share] = ()
     reasons: dict[str, str] = field(default_factory=dict)
     links: dict[str, str] = field(default_factory=dict)
-    home: str = field(default_factory=lambda: os.path.realpath(home_directory()))
+    home: str = field(default_factory=lambda: fs.realpath(home_directory()))
 
     def show(self, path: str, reason: str, *, asked_for: bool = False) -> None:
-        if not os.path.isabs(path) or (route := route_outside(path, self.shares)) is None:
+        if not fs.isabs(path) or (route := route_outside(path, self.shares)) is None:
             return
         if is_within(self.home, route.real) and not asked_for and reason != SYSTEM:
             return
@@ -53,9 +54,9 @@ def route_outside(path: str, shares: Sequence[Share]) -> Route | None:
 def users_folder(path: str) -> str:
     """A path such as `~/.cache/x`, where the user's XDG variables put it."""
     for usual, variable in load_profile("credentials")["moved_bases"].items():
-        if is_within(path, usual) and os.path.isabs(moved := os.environ.get(variable, "")):
-            return os.path.normpath(moved + path.removeprefix(usual))
-    return os.path.expanduser(path)
+        if is_within(path, usual) and fs.isabs(moved := os.environ.get(variable, "")):
+            return fs.normpath(moved + path.removeprefix(usual))
+    return fs.expanduser(path)
 
 
 def system_scenery(shares: Sequence[Share] = ()) -> Scenery:
@@ -69,7 +70,7 @@ def system_scenery(shares: Sequence[Share] = ()) -> Scenery:
 def is_empty_directory(path: str) -> bool:
     """An empty directory is not worth a mount: each one costs every command a quarter of a millisecond."""
     try:
-        with os.scandir(path) as entries:
+        with fs.scandir(path) as entries:
             return next(entries, None) is None
     except OSError:
         return False
@@ -80,14 +81,14 @@ def scenery_for(share: Share, shares: Sequence[Share], interpreters: Sequence[st
     scenery.links.update(route_to(home_directory()).links)
     _show_toolchains(scenery, interpreters)
     for place in share.see:
-        for path in _parts_of(os.path.expanduser(place)):
+        for path in _parts_of(fs.expanduser(place)):
             scenery.show(path, f"of --see {place}", asked_for=True)
     return scenery
 
 
 def _parts_of(place: str) -> Iterator[str]:
     """The root can't be mounted whole, and /run holds the session's sockets."""
-    if os.path.realpath(place) == "/":
+    if fs.realpath(place) == "/":
         yield from (f"/{name}" for name in sorted(os.listdir("/")) if name != "run")
     else:
         yield place
@@ -99,7 +100,7 @@ def _show_toolchains(scenery: Scenery, interpreters: Sequence[str]) -> None:
         scenery.show(users_folder(path or ""), TOOLCHAIN)
     for variable in toolchains["certificate_variables"]:
         scenery.show(os.environ.get(variable, ""), f"{variable} names it")
-    for directory in dict.fromkeys(filter(os.path.isabs, os.get_exec_path())):
+    for directory in dict.fromkeys(filter(fs.isabs, os.get_exec_path())):
         _show_programs(scenery, directory)
     for interpreter in interpreters:
         _show_python(scenery, interpreter)
@@ -111,14 +112,14 @@ def linked_interpreters(share: Share) -> tuple[str, ...]:
     for environment in load_profile("places")["toolchains"]["virtual_environments"]:
         for name in ("python", "python3"):
             try:
-                target = os.readlink(f"{share.root}/{environment}/bin/{name}")
+                target = fs.readlink(f"{share.root}/{environment}/bin/{name}")
             except OSError:
                 break
             found.append(target)
             if target.startswith("python3."):
                 with suppress(OSError):
-                    found.append(os.readlink(f"{share.root}/{environment}/bin/{target}"))
-    return tuple(filter(os.path.isabs, found))
+                    found.append(fs.readlink(f"{share.root}/{environment}/bin/{target}"))
+    return tuple(filter(fs.isabs, found))
 
 
 def _show_python(scenery: Scenery, interpreter: str) -> None:
@@ -140,13 +141,13 @@ def _show_programs(scenery: Scenery, directory: str) -> None:
     _show_packages(scenery, route.real)
     _show_installation(scenery, route.real)
     try:
-        with os.scandir(route.real) as entries:
+        with fs.scandir(route.real) as entries:
             links = [entry.path for entry in entries if entry.is_symlink()]
     except OSError:
         return
     for link in links:
         program = route_outside(link, scenery.shares)
-        if program and os.path.isfile(program.real) and os.access(program.real, os.X_OK):
+        if program and os.path.isfile(program.real) and fs.access(program.real, os.X_OK):
             _show_packages(scenery, program.real)
             if os.path.dirname(program.real).endswith("/bin"):
                 _show_installation(scenery, os.path.dirname(program.real))

@@ -1,6 +1,5 @@
 """A shared folder with its options, and the settings file that holds the shares and the limits."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
@@ -12,10 +11,11 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validat
 
 from obsigen.core.access.causes import LinkedRule
 from obsigen.core.access.hosts import canonical_host, common_hosts
-from obsigen.core.base.control import signal_runtimes
 from obsigen.core.base.limits import KIB, MIB
-from obsigen.core.base.storage import config_dir, fixed_path, locked
-from obsigen.core.base.stored import Stored, load, save
+from obsigen.core.state.control import signal_runtimes
+from obsigen.core.state.stored import Stored, load, save
+from obsigen.core.system import fs
+from obsigen.core.system.storage import config_dir, fixed_path, locked
 
 HostText = Annotated[str, AfterValidator(canonical_host)]
 _GIB = 1024 * MIB
@@ -86,7 +86,7 @@ class Share(BaseModel):
     @field_validator("path")
     @classmethod
     def _is_absolute(cls, path: str) -> str:
-        if not os.path.isabs(path) or os.path.normpath(path) != path or path == "/" or "\0" in path:
+        if not fs.isabs(path) or fs.normpath(path) != path or path == "/" or "\0" in path:
             raise ValueError("must be the full path of a folder")
         return path
 

@@ -37,8 +37,9 @@ from obsigen.core.base.secret_values import (
     values_in_settings,
     values_in_text,
 )
-from obsigen.core.base.storage import stamp_at, stamp_of, unchanged
+from obsigen.core.system import fs
 from obsigen.core.system.programs import users_git_files
+from obsigen.core.system.storage import stamp_at, stamp_of, unchanged
 
 _ACCOUNT_SECONDS = 30
 """How often the user's own credential files are read again."""
@@ -239,7 +240,7 @@ class _MaskedFiles:
         """Learns a changed file's values. True if its hard links must be looked for again."""
         path, entry = f"{share.root}/{file.relative}", file.entry
         try:
-            status = os.stat(path)
+            status = fs.stat(path)
         except OSError:
             return False
         if (stamp := stamp_of(status)) == self._stamps.get(file.relative):
@@ -261,7 +262,7 @@ class _MaskedFiles:
         """Renaming a folder moves a link, and leaves the file's own times as they were."""
         try:
             return all(
-                identity_of(os.lstat(f"{share.root}/{name}")) == key for name, key in self._names.items()
+                identity_of(fs.lstat(f"{share.root}/{name}")) == key for name, key in self._names.items()
             )
         except OSError:
             return False
@@ -304,7 +305,7 @@ def _files_of(share: Share, entry: Entry) -> Iterable[_File]:
 
 def _target_of(share: Share, link: Entry, shares: Sequence[Share]) -> str | None:
     """The link's target, as commands see it. None if the link's rule does not extend to it."""
-    target = os.path.realpath(f"{share.root}/{link.relative}")
+    target = fs.realpath(f"{share.root}/{link.relative}")
     for holder in shares:
         if is_within(target, holder.root):
             target = holder.path + target.removeprefix(holder.root)
@@ -344,11 +345,11 @@ def learn_settings(words: Sequence[str], cwd: str, shares: Sequence[Share], *, s
             _learn(path, stamp_at(path))
 
 
-def files_under(top: str, passed_over: Container[str] = ()) -> Iterator[os.DirEntry[str]]:
+def files_under(top: str, passed_over: Container[str] = ()) -> Iterator[fs.Entry]:
     """The ordinary files, with no link followed."""
     pending = [top]
     while pending:
-        with suppress(OSError), os.scandir(pending.pop()) as listing:
+        with suppress(OSError), fs.scandir(pending.pop()) as listing:
             for found in listing:
                 if found.is_dir(follow_symlinks=False):
                     if found.name not in passed_over:
@@ -360,8 +361,8 @@ def files_under(top: str, passed_over: Container[str] = ()) -> Iterator[os.DirEn
 def values_at(path: str, pick: Callable[[str], set[str]]) -> set[str]:
     with suppress(OSError):
         # Looked at first, since merely opening a device or a pipe can have an effect.
-        if stat.S_ISREG((status := os.stat(path)).st_mode) and status.st_size <= _LARGEST_BYTES:
-            with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY), "rb") as file:
+        if stat.S_ISREG((status := fs.stat(path)).st_mode) and status.st_size <= _LARGEST_BYTES:
+            with open(fs.open(path, os.O_RDONLY | fs.O_NONBLOCK | fs.O_NOCTTY), "rb") as file:
                 text = settings_text(file.read(_LARGEST_BYTES))
             return set() if "\0" in text else pick(text)
     return set()
@@ -376,7 +377,7 @@ def _learn_variables() -> None:
 def _named(word: str, cwd: str, shares: Sequence[Share]) -> Iterator[str]:
     """The shared files that a word names. Only its last part may be a glob, so this reads one directory."""
     with suppress(ValueError):  # a NUL
-        directory, name = os.path.split(os.path.normpath(os.path.join(cwd, word)))
+        directory, name = os.path.split(fs.normpath(fs.join(cwd, word)))
         if inside := locate(f"{directory}/{name}", shares):
             folder = os.path.dirname(inside.absolute)
             found = (
@@ -385,7 +386,7 @@ def _named(word: str, cwd: str, shares: Sequence[Share]) -> Iterator[str]:
                 else [os.path.basename(inside.absolute)]
             )
             paths = (f"{folder}/{each}" for each in found)
-            yield from (path for path in paths if os.path.realpath(path) == path and os.path.exists(path))
+            yield from (path for path in paths if fs.realpath(path) == path and os.path.exists(path))
 
 
 @lru_cache(maxsize=4096)

@@ -17,7 +17,8 @@ from typing import Any, NamedTuple
 
 from obsigen.core.access.retention import kept_seconds
 from obsigen.core.base.errors import Code, Problem, Refusal
-from obsigen.core.base.storage import (
+from obsigen.core.system import fs
+from obsigen.core.system.storage import (
     DAY_SECONDS,
     USUAL_DAYS,
     closing_fd,
@@ -114,7 +115,7 @@ def locked_head() -> AbstractContextManager[int]:
 
 def read_head(fd: int) -> Head | None:
     """The head, or None when it is missing or damaged."""
-    data = os.pread(fd, _HEAD_BYTES, 0)
+    data = fs.pread(fd, _HEAD_BYTES, 0)
     if known := _written.get(data):
         return known
     try:
@@ -133,7 +134,7 @@ def read_head(fd: int) -> Head | None:
 def write_head(fd: int, head: Head) -> None:
     text = json.dumps({"version": VERSION, **head._asdict()})
     data = text.ljust(_HEAD_BYTES - 1).encode() + b"\n"
-    os.pwrite(fd, data, 0)
+    fs.pwrite(fd, data, 0)
     _written.clear()
     _written[data] = head
 
@@ -215,7 +216,7 @@ def _catch_up(head: Head, path: str) -> Head:
     The head never moves back, so entries that were removed stay missing from the chain.
     """
     with suppress(FileNotFoundError):
-        if head.file and os.stat(path).st_size != head.size:
+        if head.file and fs.stat(path).st_size != head.size:
             with open(path, "rb") as file:
                 for line in filter(None, map(parse, file)):
                     if line.intact and (line.n, line.prev) == (head.last + 1, head.hash):
@@ -225,15 +226,15 @@ def _catch_up(head: Head, path: str) -> Head:
 
 def _append_line(path: str, line: bytes) -> int:
     """Write the whole line or none of it, and give the file's new size."""
-    flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW
+    flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | fs.O_NOFOLLOW
     try:
-        fd = os.open(path, flags, 0o600)
+        fd = fs.open(path, flags, 0o600)
     except FileNotFoundError:
-        os.mkdir(os.path.dirname(path), 0o700)
-        fd = os.open(path, flags, 0o600)
+        fs.mkdir(os.path.dirname(path), 0o700)
+        fd = fs.open(path, flags, 0o600)
     with closing_fd(fd):
-        size = os.fstat(fd).st_size
-        if size and os.pread(fd, 1, size - 1) != b"\n":
+        size = fs.fstat(fd).st_size
+        if size and fs.pread(fd, 1, size - 1) != b"\n":
             line = b"\n" + line  # a torn line must not swallow this one
         try:
             written = 0
@@ -322,7 +323,7 @@ def _drop_start(path: Path, offset: int) -> None:
         return
     partial = path.with_name("pruning")
     try:
-        fd = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        fd = fs.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
         with open(fd, "wb") as rest, path.open("rb") as source:
             source.seek(offset)
             while chunk := source.read(1 << 20):

@@ -8,10 +8,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from obsigen.core.access.launch import Launch
-from obsigen.core.base.control import is_paused
 from obsigen.core.base.errors import Problem
 from obsigen.core.fence.plan import Waiting
 from obsigen.core.fence.watch import Listener, WatchedParent
+from obsigen.core.state.control import is_paused
 
 MOST_WAITING = 4
 WAITING_SECONDS = 60.0

@@ -16,6 +16,7 @@ from obsigen.core.access.launch import Launch, variables_in_fence, variables_out
 from obsigen.core.access.paths import is_within, route_to
 from obsigen.core.access.scenery import users_folder
 from obsigen.core.base.profiles import load_profile
+from obsigen.core.system import fs
 
 TEMPORARY_VARIABLES = ("TMPDIR", "TMP", "TEMP")
 COMMAND = "obsigen-python"
@@ -49,7 +50,7 @@ def outside_environment(launch: Launch) -> dict[str, str]:
 @cache
 def launcher() -> tuple[str, str]:
     """The path of `obsigen-python` in the fence, and its text."""
-    python = shlex.quote(os.path.realpath(sys.executable))
+    python = shlex.quote(fs.realpath(sys.executable))
     ours = _SOURCES if own_packages() else LIBRARIES
     path = ":".join(dict.fromkeys((f"{ours}/{_STARTUP}", ours, LIBRARIES)))
     return f"{PROGRAMS}/{COMMAND}", f'#!/bin/sh\nPYTHONPATH={path} exec {python} -s -B "$@"\n'
@@ -77,9 +78,7 @@ def _shares_last(path: str, shares: tuple[str, ...]) -> str:
 
     def is_in_a_share(directory: str) -> bool:
         steps = route_to(f"{directory}/program").directories
-        return not os.path.isabs(directory) or any(
-            is_within(step, share) for step in steps for share in shares
-        )
+        return not fs.isabs(directory) or any(is_within(step, share) for step in steps for share in shares)
 
     return os.pathsep.join(sorted(path.split(os.pathsep), key=is_in_a_share))
 

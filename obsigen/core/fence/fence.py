@@ -27,7 +27,7 @@ from obsigen.core.fence.plan import Backend, FencePlan
 from obsigen.core.fence.planner import Entries, Planner
 from obsigen.core.fence.process import Explanation, Observed, Process, Started, unavailable
 from obsigen.core.fence.watch import Listener, Watch, WatchedParent
-from obsigen.core.system import require_supported_system
+from obsigen.core.system import fs, require_supported_system
 from obsigen.core.system.files import discard_tree
 from obsigen.core.system.programs import SHELL
 from obsigen.core.system.scratch import Scratch, lasting_home
@@ -195,7 +195,7 @@ class TurnFence:
         kind = launch.share.network, frozenset(launch.share.hosts)
         with self._lock:
             try:
-                os.chmod(self._temporary.get(kind, ""), 0o700)  # the last command may have locked it
+                fs.chmod(self._temporary.get(kind, ""), 0o700)  # the last command may have locked it
             except FileNotFoundError:
                 self._temporary[kind] = self._fence.scratch().new_directory()
             return self._temporary[kind]

@@ -22,6 +22,7 @@ from obsigen.core.access.shell.programs import Risk
 from obsigen.core.base.visible import size_text, some_of
 from obsigen.core.fence.network_hints import network_hint
 from obsigen.core.fence.process import Attempts, Hint, Observed, how_to_raise
+from obsigen.core.system import fs
 
 _SIGN_IN = re.compile(
     r"could not read Username for|ssh: (?:Could not resolve|connect to host)|cannot run ssh"
@@ -296,4 +297,4 @@ def _paths_in(text: str, cwd: str, home: str) -> Iterator[str]:
     for word in dict.fromkeys([*_QUOTED.findall(text), *phrases, *_WORD.findall(text)]):
         expanded = re.sub(r"^(~|\$HOME)(?=/|$)", lambda _: home, word)
         if not expanded.startswith("//"):  # the rest of a URL
-            yield os.path.normpath(os.path.join(cwd, expanded))
+            yield fs.normpath(fs.join(cwd, expanded))

@@ -22,6 +22,7 @@ from obsigen.core.base.errors import Refusal
 from obsigen.core.base.visible import some_of
 from obsigen.core.fence.histories import Histories, Seen
 from obsigen.core.fence.home.settings import UserSettings, read_user_settings
+from obsigen.core.system import fs
 from obsigen.core.system.scratch import Scratch
 
 # How long the scenery and the user's settings are reused. Guards are found anew for every command.
@@ -69,7 +70,7 @@ class Planner:
         key, now = (shares, interpreters), time.monotonic()
         known = self._surroundings.get(key)
         if known is None or known.expires < now:
-            scenery = scenery_for(launch.share, shares, (*interpreters, os.path.realpath(sys.executable)))
+            scenery = scenery_for(launch.share, shares, (*interpreters, fs.realpath(sys.executable)))
             users = read_user_settings(launch.share, shares)
             for _, path in (entry for cache in users.borrowed for entry in cache.entries):
                 scenery.show(path, TOOLCHAIN)

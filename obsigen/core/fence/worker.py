@@ -11,8 +11,9 @@ import fence_profiles
 import obsigen
 from obsigen.core.access.paths import is_within
 from obsigen.core.access.scenery import system_scenery
-from obsigen.core.base.storage import cache_dir
 from obsigen.core.fence.fence import new_backend
+from obsigen.core.system import fs
+from obsigen.core.system.storage import cache_dir
 
 # The fence dies with the thread that started it, and this thread lasts as long as the Runtime.
 _parent = ThreadPoolExecutor(1, "parser parent")
@@ -29,10 +30,10 @@ def start_worker(
 ) -> subprocess.Popen[bytes]:
     """Only the proxy gets a `network`. With `is_first`, on Linux, it is the fence's process 1."""
     scenery, search_path = system_scenery(), _search_path()
-    interpreter = os.path.realpath(sys.executable)
+    interpreter = fs.realpath(sys.executable)
     packages = [os.path.dirname(package.__file__ or "") for package in (obsigen, fence_profiles)]
     for path in (interpreter, f"{sys.base_prefix}/lib", *search_path, *packages):
-        scenery.show(os.path.abspath(path), "it is part of the Runtime")
+        scenery.show(fs.abspath(path), "it is part of the Runtime")
     shown = [path for path in scenery.reasons if not scenery.shows(os.path.dirname(path))]
     python = (interpreter, "-S", "-P", "-B", "-m", module)
     environment = {
@@ -67,7 +68,7 @@ def _search_path() -> list[str]:
     return [
         path
         for path in sys.path
-        if os.path.isabs(path)
+        if fs.isabs(path)
         and (
             any(is_within(path, library) for library in libraries) or glob.glob("*.dist-info", root_dir=path)
         )

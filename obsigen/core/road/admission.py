@@ -25,9 +25,9 @@ from obsigen.core.access.rules import HISTORY, SECRET_NAME, autorun_by, hidden_b
 from obsigen.core.access.share import Share
 from obsigen.core.audit.events import PathUsed, record
 from obsigen.core.base.errors import Code, Refusal
-from obsigen.core.base.leases import is_open_in_office, unsaved_files
 from obsigen.core.base.redaction import find_tokens
 from obsigen.core.road.call import Call, Scope, Tool
+from obsigen.core.state.leases import is_open_in_office, unsaved_files
 
 Reading = Literal["read", "list", "search"]
 Writing = Literal["write", "mkdir", "move", "delete"]

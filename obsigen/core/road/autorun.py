@@ -21,10 +21,11 @@ from obsigen.core.access.questions import (
 )
 from obsigen.core.access.rules import autorun_by, hidden_by, protected_by
 from obsigen.core.base.errors import Code, Refusal
-from obsigen.core.base.storage import own_dirs
 from obsigen.core.fence.watch import Step
 from obsigen.core.road.call import Call
+from obsigen.core.system import fs
 from obsigen.core.system.programs import history_changes, history_tips
+from obsigen.core.system.storage import own_dirs
 
 _RETRY_SECONDS = 5
 """In a shell or an agent, an attempt this long after a no is another command's, and is asked about anew."""
@@ -98,13 +99,13 @@ class AutorunConsent:
         pose as git, so nothing is granted here but what a question has named.
         """
         turn = self._call.turn
-        seen = [os.path.normpath(os.path.join(top.seen, name)) for name in names]
+        seen = [fs.normpath(fs.join(top.seen, name)) for name in names]
         paths = [path for each in seen if (path := locate(each, self._launch.all_shares))]
         if not paths or len(paths) < len(seen):
             raise Refusal(Code.NO_CONSENT, "git named files outside the shared folders, so it did not begin.")
         if not (paths := [path for path in paths if not self._is_covered(path)]):
             return
-        relative = [os.path.relpath(path.seen, top.seen) for path in paths]
+        relative = [fs.relpath(path.seen, top.seen) for path in paths]
         tips = turn.histories.get((turn.id, top.seen))
         if commits is None or not (tips and _is_in_history(top, relative, tips, commits)):
             tips = history_tips(top.absolute) if commits is not None else []

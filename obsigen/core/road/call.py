@@ -15,10 +15,10 @@ from obsigen.core.access.share import Share
 from obsigen.core.audit.events import ConsentAnswered, FileWritten, Sent, record
 from obsigen.core.base.cancel import Cancel
 from obsigen.core.base.errors import Code, Refusal
-from obsigen.core.base.leases import use_of
 from obsigen.core.road.keys import KeyOutcome
 from obsigen.core.road.request import MAX_CALLS_IN_FLIGHT, Request
 from obsigen.core.road.turns import Turn, Turns
+from obsigen.core.state.leases import use_of
 from obsigen.core.undo.capture.journal import TurnJournal
 
 _WAITING_FOR_CONSENT = "Waiting for consent on your computer"

@@ -17,6 +17,7 @@ from obsigen.core.road.device import Asker, Device
 from obsigen.core.road.request import Request
 from obsigen.core.road.road import serve_user
 from obsigen.core.road.turns import Turns
+from obsigen.core.system import fs
 
 Read = Callable[[Call], bytes]
 
@@ -46,9 +47,9 @@ def reading_turn(paths: Sequence[str], label: str, asker: Asker) -> Iterator[Cal
 
 def check_name(path: str) -> None:
     """The rules that go by a name, for an answer as soon as a file is picked."""
-    if not os.path.isabs(path) or "\0" in path:
+    if not fs.isabs(path) or "\0" in path:
         raise Problem("That is not a file on this computer, so it can't be attached. Save it first.")
-    real = os.path.realpath(path)
+    real = fs.realpath(path)
     shares = allowed_shares(load_policy())
     try:
         placed = locate(real, shares) or SharedPath(_folder_of(real), (os.path.basename(real),))

@@ -14,12 +14,12 @@ from typing import Literal, Self
 
 from obsigen.core.access.paths import is_within
 from obsigen.core.access.share import Limits, Share
-from obsigen.core.base.control import signal_runtimes
 from obsigen.core.base.errors import Code, Refusal
-from obsigen.core.base.leases import Lease, end_live_turn, open_turns_dir
-from obsigen.core.base.storage import open_private, state_dir, sync
-from obsigen.core.base.stored import Stored, load, save
 from obsigen.core.base.visible import count_text, size_text
+from obsigen.core.state.control import signal_runtimes
+from obsigen.core.state.leases import Lease, end_live_turn, open_turns_dir
+from obsigen.core.state.stored import Stored, load, save
+from obsigen.core.system.storage import open_private, state_dir, sync
 
 Source = Literal["tenant", "stdio", "exec", "agent", "editor"]
 

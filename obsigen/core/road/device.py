@@ -1,6 +1,5 @@
 """What every turn in this process works with: the present settings, the fence, the journal, the dialogs."""
 
-import os
 import threading
 from collections.abc import Callable
 from typing import Protocol
@@ -13,13 +12,14 @@ from obsigen.core.access.share import Settings, Share, settings_file
 from obsigen.core.access.survey import Surveys
 from obsigen.core.base.cancel import Cancel
 from obsigen.core.base.errors import Code, Refusal
-from obsigen.core.base.shelf import shelf
-from obsigen.core.base.storage import read_stored
-from obsigen.core.base.stored import parse
 from obsigen.core.fence.fence import Fence
 from obsigen.core.road.commands import AllCommands
 from obsigen.core.road.contract import Source
 from obsigen.core.road.keys import UsedKeys
+from obsigen.core.state.shelf import shelf
+from obsigen.core.state.stored import parse
+from obsigen.core.system import fs
+from obsigen.core.system.storage import read_stored
 from obsigen.core.undo.capture.journal import Journal
 
 
@@ -75,7 +75,7 @@ class Device:
 
     def results_share(self) -> Share:
         """The user's results folder, under the rules of any share that holds it."""
-        path = os.path.realpath(os.path.expanduser(self.settings.results_folder))
+        path = fs.realpath(fs.expanduser(self.settings.results_folder))
         check_shareable(path)
         results = Share(name="Obsigen", path=path)
         if holder := locate(path, self.shares):

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from obsigen.core.access.share import Network
 from obsigen.core.base.errors import Problem
-from obsigen.core.base.storage import state_dir
-from obsigen.core.base.stored import Stored, load, save
+from obsigen.core.state.stored import Stored, load, save
 from obsigen.core.system.host import host
+from obsigen.core.system.storage import state_dir
 
 if TYPE_CHECKING:  # `status` has no use for the road
     from obsigen.core.access.launch import Launch

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Literal
 
 from obsigen.core.base.errors import Code, Refusal
-from obsigen.core.base.storage import expiry_now, state_dir
+from obsigen.core.system.storage import expiry_now, state_dir
 
 KeyOutcome = Literal["done", "not_run", "interrupted", "unknown"]
 

@@ -52,6 +52,7 @@ from obsigen.core.road.commands import Running, no_such_job
 from obsigen.core.road.request import KEPT_JOB_SECONDS
 from obsigen.core.road.start import CommandQuestions
 from obsigen.core.road.turns import Turn
+from obsigen.core.system import fs
 from obsigen.core.system.host import host
 from obsigen.core.system.programs import list_settings
 from obsigen.core.system.spawning import Terminal
@@ -136,7 +137,7 @@ class Lending:
         read = (
             set() if self._launch.share.ask is Asking.OUTSIDE else set(command.paths) - set(command.targets)
         )
-        patterns = [os.path.normpath(os.path.join(self._launch.cwd, word)) for word in read]
+        patterns = [fs.normpath(fs.join(self._launch.cwd, word)) for word in read]
         return any(fnmatch(path.seen, pattern) for pattern in patterns for path in self.lent())
 
     def _is_own(self, path: SharedPath) -> bool:
@@ -205,7 +206,7 @@ def approve_command(
         if not call.journal.stops_calls(launch.outside_fence):
             CommandQuestions(call, replace(launch, background=False)).ask_ahead()
         call.offer_room()
-    if launch.outside_fence and os.path.realpath(cwd.seen) != cwd.seen:
+    if launch.outside_fence and fs.realpath(cwd.seen) != cwd.seen:
         raise Refusal(
             Code.CHANGED_OUTSIDE,
             f"{cwd.shown} became a link while the user was asked, so nothing ran. Look at it again.",
@@ -445,7 +446,7 @@ def _by_its_remotes(command: Command, cwd: SharedPath) -> Command:
         return command
     urls = []
     for path in ("", *command.paths[:_MOST_DIRECTORIES]):
-        config = os.path.realpath(os.path.join(cwd.absolute, path, ".git/config"))
+        config = fs.realpath(fs.join(cwd.absolute, path, ".git/config"))
         with suppress(OSError, subprocess.TimeoutExpired):
             if is_within(config, cwd.share.root) and os.path.isfile(config):
                 settings = list_settings("/", "--file", config)

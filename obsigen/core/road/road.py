@@ -13,11 +13,9 @@ from pydantic import ValidationError
 
 from obsigen.core.access.paths import MAX_PATH_LENGTH
 from obsigen.core.audit.events import Refused, Sent, StepStarted, record
-from obsigen.core.base.control import is_paused
 from obsigen.core.base.errors import Code, Problem, Refusal
 from obsigen.core.base.failures import as_refusal
 from obsigen.core.base.redaction import redact_json
-from obsigen.core.base.stored import first_fault
 from obsigen.core.base.visible import size_text
 from obsigen.core.road.call import Call, Result, Tool
 from obsigen.core.road.request import (
@@ -29,6 +27,8 @@ from obsigen.core.road.request import (
     StepReport,
 )
 from obsigen.core.road.turns import Turns
+from obsigen.core.state.control import is_paused
+from obsigen.core.state.stored import first_fault
 
 Render = Callable[[Result | Refusal], bytes]
 

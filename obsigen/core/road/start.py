@@ -28,7 +28,6 @@ from obsigen.core.audit.events import (
     record,
 )
 from obsigen.core.base.errors import Code, Refusal
-from obsigen.core.base.leases import Lease, is_open_in_office, new_turn_id, unsaved_files
 from obsigen.core.fence.environment import COMMAND
 from obsigen.core.fence.fence import keep_guarded
 from obsigen.core.road.admission import (
@@ -40,6 +39,8 @@ from obsigen.core.road.admission import (
 from obsigen.core.road.autorun import AutorunConsent
 from obsigen.core.road.call import Call
 from obsigen.core.road.commands import Running
+from obsigen.core.state.leases import Lease, is_open_in_office, new_turn_id, unsaved_files
+from obsigen.core.system import fs
 from obsigen.core.undo.changes import summarize
 
 _UNSEEN = ("It changed after the agent read it.", "A command may overwrite or delete it.")
@@ -187,7 +188,7 @@ def _log_entry(call: Call, command: Command, launch: Launch) -> CommandStarted:
 def _expanded(word: str, launch: Launch) -> Iterator[str]:
     """`data/*.csv` names files too. Only the last part is matched, so one directory is read at most."""
     yield word
-    directory, pattern = os.path.split(os.path.normpath(os.path.join(launch.cwd, word)))
+    directory, pattern = os.path.split(fs.normpath(fs.join(launch.cwd, word)))
     if set(pattern) & set("*?[") and "\0" not in word and (shared := locate(directory, launch.shares)):
         yield from (f"{directory}/{name}" for name in sorted(glob.glob(pattern, root_dir=shared.absolute)))
 
@@ -202,7 +203,7 @@ def _program_named(word: str, launch: Launch) -> str:
 def _path_named(word: str, launch: Launch) -> str | None:
     if "\0" in word:
         return None
-    place = os.path.normpath(os.path.join(launch.cwd, os.path.expanduser(word)))
+    place = fs.normpath(fs.join(launch.cwd, fs.expanduser(word)))
     if shared := locate(place, launch.shares):
         return shared.shown if os.path.lexists(shared.absolute) else None
     return shown_name(place) if os.path.lexists(place) or credential_at(place) else None

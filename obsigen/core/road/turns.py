@@ -11,13 +11,13 @@ from obsigen.core.access.gate import TurnTerms
 from obsigen.core.access.share import Share
 from obsigen.core.audit.events import TurnStarted, record
 from obsigen.core.base.cancel import Cancel
-from obsigen.core.base.control import is_paused
 from obsigen.core.base.errors import Code, Refusal
-from obsigen.core.base.leases import Lease, implicit_in, new_turn_id
 from obsigen.core.road.commands import Commands
 from obsigen.core.road.contract import Contract, keep_contract, resume_turn, stop_refusal
 from obsigen.core.road.device import Device
 from obsigen.core.road.request import END_TURN, IMPLICIT_TURN_IDLE_SECONDS, MAX_OPEN_TURNS, Request
+from obsigen.core.state.control import is_paused
+from obsigen.core.state.leases import Lease, implicit_in, new_turn_id
 from obsigen.core.undo.changes import Summary, summarize
 from obsigen.core.undo.isolated.copies import drop_copies, isolate
 from obsigen.core.undo.unfinished_moves import put_back_unfinished_moves

@@ -1,7 +1,6 @@
 """Careful work on a share's files: replacing one whole, extended attributes, and deleting a tree."""
 
 import errno
-import fcntl
 import hashlib
 import os
 import stat
@@ -9,8 +8,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from obsigen.core.base.storage import closing_fd, sync
+from obsigen.core.system import fs
 from obsigen.core.system.host import host
+from obsigen.core.system.storage import closing_fd, sync
 
 SPARE_PREFIX = ".obsigen-saving-"
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EMLINK)
@@ -28,7 +28,7 @@ _AUTOMATIC = (
 # Marks a download, so that macOS warns before it is opened. Undo brings it back, and never takes it off.
 _QUARANTINE = "com.apple.quarantine"
 
-_DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_DIRECTORY = os.O_RDONLY | fs.O_DIRECTORY | fs.O_NOFOLLOW
 
 
 def replace_file(
@@ -45,7 +45,7 @@ def replace_file(
     the finished file just before it takes the name, and may raise to call the write off.
     """
     with _draft(dir_fd, name, chunks, like, prepare) as spare:
-        os.rename(spare, name, src_dir_fd=dir_fd, dst_dir_fd=dir_fd)
+        fs.rename(spare, name, src_dir_fd=dir_fd, dst_dir_fd=dir_fd)
 
 
 def create_file(
@@ -59,36 +59,36 @@ def create_file(
     """As `replace_file`, but raise FileExistsError if the name is taken."""
     with _draft(dir_fd, name, chunks, like, prepare) as spare:
         try:
-            os.link(spare, name, src_dir_fd=dir_fd, dst_dir_fd=dir_fd, follow_symlinks=False)
+            fs.link(spare, name, src_dir_fd=dir_fd, dst_dir_fd=dir_fd, follow_symlinks=False)
         except OSError as error:
             if error.errno not in _NO_HARD_LINKS:
                 raise
-            if os.access(name, os.F_OK, dir_fd=dir_fd, follow_symlinks=False):
+            if fs.access(name, os.F_OK, dir_fd=dir_fd, follow_symlinks=False):
                 raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), name) from None
-            os.rename(spare, name, src_dir_fd=dir_fd, dst_dir_fd=dir_fd)
+            fs.rename(spare, name, src_dir_fd=dir_fd, dst_dir_fd=dir_fd)
         else:
-            os.unlink(spare, dir_fd=dir_fd)
+            fs.unlink(spare, dir_fd=dir_fd)
 
 
 def relink(source_dir_fd: int, source: str, dir_fd: int, name: str) -> None:
     """Make `name` another hard link to `source`, with no moment at which it is missing."""
     spare = free_spare_name(dir_fd, name)
-    os.link(source, spare, src_dir_fd=source_dir_fd, dst_dir_fd=dir_fd, follow_symlinks=False)
+    fs.link(source, spare, src_dir_fd=source_dir_fd, dst_dir_fd=dir_fd, follow_symlinks=False)
     try:
-        os.rename(spare, name, src_dir_fd=dir_fd, dst_dir_fd=dir_fd)
+        fs.rename(spare, name, src_dir_fd=dir_fd, dst_dir_fd=dir_fd)
     finally:
         # rename() leaves both names alone when they are already one file.
         with suppress(FileNotFoundError):
-            os.unlink(spare, dir_fd=dir_fd)
+            fs.unlink(spare, dir_fd=dir_fd)
 
 
 def free_spare_name(dir_fd: int, name: str) -> str:
     """A temporary name for `name`. It is the same each time, so a write deletes what a killed one left."""
     spare = SPARE_PREFIX + hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
     try:
-        with closing_fd(os.open(spare, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=dir_fd)) as fd:
-            fcntl.flock(fd, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            os.unlink(spare, dir_fd=dir_fd)
+        with closing_fd(fs.open(spare, os.O_RDONLY | fs.O_NOFOLLOW | fs.O_NONBLOCK, dir_fd=dir_fd)) as fd:
+            fs.flock(fd, fs.LOCK_SH | fs.LOCK_NB)
+            fs.unlink(spare, dir_fd=dir_fd)
     except FileNotFoundError:
         pass
     except OSError:
@@ -100,13 +100,13 @@ def set_owner(descriptor: int, uid: int, gid: int) -> None:
     """As far as is allowed: only root can set more than the group."""
     for owner in (uid, -1):
         with suppress(OSError):
-            os.fchown(descriptor, owner, gid)
+            fs.fchown(descriptor, owner, gid)
             return
 
 
 def set_mode(descriptor: int, mode: int) -> None:
     try:
-        os.fchmod(descriptor, mode)
+        fs.fchmod(descriptor, mode)
     except OSError as error:
         if error.errno not in (errno.EPERM, errno.ENOTSUP):  # FAT and some network drives
             raise
@@ -154,24 +154,24 @@ def remove_tree(path: str | Path, dir_fd: int | None = None, *, unlock: bool = F
     if here is None:
         return
     try:
-        trail = [(os.fstat(here), os.listdir(here))]
+        trail = [(fs.fstat(here), fs.listdir(here))]
         while (names := trail[-1][1]) or len(trail) > 1:
             if not names:
                 trail.pop()
-                here, below = os.open("..", _DIRECTORY, dir_fd=here), here
+                here, below = fs.open("..", _DIRECTORY, dir_fd=here), here
                 os.close(below)
-                if not os.path.samestat(os.fstat(here), trail[-1][0]):  # moved meanwhile
+                if not os.path.samestat(fs.fstat(here), trail[-1][0]):  # moved meanwhile
                     raise OSError(errno.EBUSY, os.strerror(errno.EBUSY))
-                os.rmdir(trail[-1][1].pop(), dir_fd=here)
+                fs.rmdir(trail[-1][1].pop(), dir_fd=here)
             elif (inner := _enter(names[-1], here, unlock)) is None:
                 names.pop()
             else:
                 os.close(here)
                 here = inner
-                trail.append((os.fstat(here), os.listdir(here)))
+                trail.append((fs.fstat(here), fs.listdir(here)))
     finally:
         os.close(here)
-    os.rmdir(path, dir_fd=dir_fd)
+    fs.rmdir(path, dir_fd=dir_fd)
 
 
 @contextmanager
@@ -188,10 +188,10 @@ def _draft(
     fd = host.open_nameless(dir_fd, mode)
     named = fd is None
     if fd is None:
-        fd = os.open(spare, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode, dir_fd=dir_fd)
+        fd = fs.open(spare, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode, dir_fd=dir_fd)
     try:
         with suppress(OSError):
-            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fs.flock(fd, fs.LOCK_EX | fs.LOCK_NB)
         for chunk in chunks:
             rest = memoryview(chunk)
             while rest:
@@ -203,20 +203,20 @@ def _draft(
         if prepare is not None:
             prepare(fd)
         if not named:
-            os.link(f"/proc/self/fd/{fd}", spare, dst_dir_fd=dir_fd, follow_symlinks=True)
+            fs.link(f"/proc/self/fd/{fd}", spare, dst_dir_fd=dir_fd, follow_symlinks=True)
             named = True
         yield spare
     except BaseException:
         if named:
             with suppress(OSError):
-                os.unlink(spare, dir_fd=dir_fd)
+                fs.unlink(spare, dir_fd=dir_fd)
         raise
     finally:
         os.close(fd)
 
 
 def _carry_over(source: int, target: int) -> None:
-    status = os.fstat(source)
+    status = fs.fstat(source)
     set_owner(target, status.st_uid, status.st_gid)
     host.copy_attributes(source, target)
     # As with a write in place, new content does not inherit set-user-ID or set-group-ID.
@@ -226,10 +226,10 @@ def _carry_over(source: int, target: int) -> None:
 def _enter(name: str | Path, holder: int | None, unlock: bool) -> int | None:
     """Open a directory. Anything else is deleted."""
     with suppress(FileNotFoundError):
-        mode = os.lstat(name, dir_fd=holder).st_mode
+        mode = fs.lstat(name, dir_fd=holder).st_mode
         if stat.S_ISDIR(mode):
             if unlock and mode & 0o700 != 0o700:
-                os.chmod(name, 0o700, dir_fd=holder, follow_symlinks=False)
-            return os.open(name, _DIRECTORY, dir_fd=holder)
-        os.unlink(name, dir_fd=holder)
+                fs.chmod(name, 0o700, dir_fd=holder, follow_symlinks=False)
+            return fs.open(name, _DIRECTORY, dir_fd=holder)
+        fs.unlink(name, dir_fd=holder)
     return None

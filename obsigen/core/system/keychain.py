@@ -12,9 +12,9 @@ from concurrent.futures import Future
 from typing import TYPE_CHECKING, Literal, TypeVar
 
 from obsigen.core.base.errors import Problem
-from obsigen.core.base.storage import state_dir
 from obsigen.core.system.host import host
 from obsigen.core.system.session import has_own_home, session_bus
+from obsigen.core.system.storage import state_dir
 
 if TYPE_CHECKING:
     from keyring.backend import KeyringBackend

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 
-from obsigen.core.base.storage import raw_variables
+from obsigen.core.system import fs
+from obsigen.core.system.storage import raw_variables
 
 # Never PATH: it may lead through a share, where a turn could plant its own `bwrap`.
 TRUSTED_DIRECTORIES = ("/usr/local/bin", "/usr/bin", "/bin", "/run/current-system/sw/bin")
@@ -16,7 +17,7 @@ SHELL = "/bin/sh"
 
 def trusted_program(name: str) -> str | None:
     paths = (f"{directory}/{name}" for directory in TRUSTED_DIRECTORIES)
-    return next((path for path in paths if os.access(path, os.X_OK)), None)
+    return next((path for path in paths if fs.access(path, os.X_OK)), None)
 
 
 def users_git_files() -> tuple[str, ...]:
@@ -57,12 +58,12 @@ def tracked_files(directory: str) -> list[str]:
 
 
 def git_home() -> str:
-    return (os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")) + "/git"
+    return (os.environ.get("XDG_CONFIG_HOME") or fs.expanduser("~/.config")) + "/git"
 
 
 @lru_cache(maxsize=4)
 def _files_for(*_: bytes | None) -> tuple[str, ...]:
-    files = (os.path.expanduser("~/.gitconfig"), f"{git_home()}/config", os.environ.get("GIT_CONFIG_GLOBAL"))
+    files = (fs.expanduser("~/.gitconfig"), f"{git_home()}/config", os.environ.get("GIT_CONFIG_GLOBAL"))
     return tuple(filter(None, files))
 
 

@@ -1,6 +1,5 @@
 """The fence's own directories: a turn's temporary ones, caches, homes, read-only trees and masks."""
 
-import fcntl
 import hashlib
 import os
 import tempfile
@@ -13,10 +12,11 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
-from obsigen.core.base.storage import cache_dir, is_locked, locked, state_dir
+from obsigen.core.system import fs
 from obsigen.core.system.base import OpenEvents
 from obsigen.core.system.files import discard_tree
 from obsigen.core.system.host import host
+from obsigen.core.system.storage import cache_dir, is_locked, locked, state_dir
 
 _UNUSED_CACHE_SECONDS = 30 * 24 * 3600
 
@@ -37,8 +37,8 @@ class Scratch:
         self._base.mkdir(mode=0o700, parents=True, exist_ok=True)
         with locked(self._base / "lock"):
             self.path = tempfile.mkdtemp(prefix="run-", dir=self._base)
-            self._held = os.open(self.path, os.O_RDONLY)
-            fcntl.flock(self._held, fcntl.LOCK_EX)
+            self._held = fs.open(self.path, os.O_RDONLY)
+            fs.flock(self._held, fs.LOCK_EX)
         self._trees: dict[FileTree, str] = {}
         self._lock = threading.Lock()
         self.masks = MaskPool(self.new_directory)
@@ -134,7 +134,7 @@ class MaskPool:
             if files is None or not os.path.isdir(files.directory):  # the user may have emptied their cache
                 files = self._watch(MaskFiles(self._new_directory(), self))
         for number in range(files.count, count):
-            os.mknod(files.source(number), 0o644)
+            fs.mknod(files.source(number), 0o644)
             files.count = number + 1
         return files
 
@@ -170,15 +170,15 @@ def plant(tree: FileTree, root: str) -> None:
     for path, text in tree.files:
         Path(root + path).write_bytes(os.fsencode(text))
         if text.startswith("#!"):
-            os.chmod(root + path, 0o700)
+            fs.chmod(root + path, 0o700)
     for path, target in tree.links:
         if not os.path.lexists(root + path):
-            os.symlink(target, root + path)
+            fs.symlink(target, root + path)
 
 
 def _in_use(path: str, inner: str = "") -> str:
     try:
-        os.chmod(path, 0o700)  # also marks it as used
+        fs.chmod(path, 0o700)  # also marks it as used
     except FileNotFoundError:
         os.makedirs(f"{path}/{inner}", mode=0o700, exist_ok=True)
     return path

@@ -12,6 +12,7 @@ from obsigen.core.access.ignoring import Ignoring
 from obsigen.core.access.paths import SharedPath, open_directory
 from obsigen.core.access.rules import autorun_by, protected_by
 from obsigen.core.audit.events import MAX_LISTED_CHANGES, MAX_LISTED_FOLDERS, TurnEnded
+from obsigen.core.system import fs
 from obsigen.core.undo.store.record import TurnRecord
 from obsigen.core.undo.store.tree import State, differs, parent_of, same_content, same_state
 
@@ -235,7 +236,7 @@ def _repository_below(root: str, folders: tuple[str, ...], depth: int, rules: _R
     """How many names lead to a repository at that depth or soon after it, or 0."""
     for count in range(depth + 1, min(depth + _WORKTREE_LEVELS, len(folders)) + 1):
         if (key := (root, folders[:count])) not in rules.repositories:
-            rules.repositories[key] = os.path.isfile(os.path.join(root, *folders[:count], ".git"))
+            rules.repositories[key] = os.path.isfile(fs.join(root, *folders[:count], ".git"))
         if rules.repositories[key]:
             return count
     return 0

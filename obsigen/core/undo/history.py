@@ -11,8 +11,9 @@ from obsigen.core.access.paths import SharedPath, is_within, same_looking
 from obsigen.core.access.retention import kept_text
 from obsigen.core.access.share import Share, load_settings
 from obsigen.core.base.errors import Problem
-from obsigen.core.base.storage import is_locked
 from obsigen.core.base.visible import visible
+from obsigen.core.system import fs
+from obsigen.core.system.storage import is_locked
 from obsigen.core.undo.changes import Change, net_changes, path_changes
 from obsigen.core.undo.store.completion import corrections, finish_in_memory, neighbours_of
 from obsigen.core.undo.store.copies import BrokenSeal, Copies, chunks_of, has_copy, tapped
@@ -201,7 +202,7 @@ def latest_turn(share: Share | None = None, paths: Sequence[str] = ()) -> Stored
 def share_here() -> Share | None:
     """The innermost share that holds the current directory, even one that only stored turns still know."""
     with suppress(OSError):
-        here = os.getcwd()
+        here = fs.getcwd()
         stored = (share for heading in headings() for share in heading.record.shares.values())
         holding = [share for share in (*load_settings().shares, *stored) if is_within(here, share.path)]
         return max(holding, key=lambda share: len(share.path), default=None)
@@ -236,8 +237,8 @@ def _absolute(text: str, folders: dict[str, str]) -> tuple[str, str]:
     first, _, rest = text.partition("/")
     if folder := folders.get(same_looking(first)):
         text = f"{folder}/{rest}"
-    path = os.path.abspath(os.path.expanduser(text))
-    return path, os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+    path = fs.abspath(fs.expanduser(text))
+    return path, fs.join(fs.realpath(os.path.dirname(path)), os.path.basename(path))
 
 
 def _not_changed(turn: StoredTurn, text: str) -> Problem:
@@ -250,7 +251,7 @@ def _not_changed(turn: StoredTurn, text: str) -> Problem:
 
 
 def _looks_like(descriptor: int, state: State) -> bool:
-    now = state_of(os.fstat(descriptor))
+    now = state_of(fs.fstat(descriptor))
     return (now.kind, now.size, now.mtime_ns) == ("file", state.size, state.mtime_ns)
 
 

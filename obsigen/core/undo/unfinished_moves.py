@@ -13,9 +13,10 @@ from obsigen.core.access.paths import SharedPath, open_directory
 from obsigen.core.access.share import Share, load_settings
 from obsigen.core.audit.events import PUT_BACK, PUT_BACK_IN_PART, Refused, record
 from obsigen.core.base.errors import Problem
-from obsigen.core.base.leases import Lease
-from obsigen.core.base.storage import state_dir
-from obsigen.core.base.stored import Stored, load, save
+from obsigen.core.state.leases import Lease
+from obsigen.core.state.stored import Stored, load, save
+from obsigen.core.system import fs
+from obsigen.core.system.storage import state_dir
 from obsigen.core.undo.capture.journal import Journal, TurnJournal
 
 SPARE_PREFIX = ".obsigen-moving-"
@@ -62,7 +63,7 @@ def planned(
 
     steps = []
     for old, new in renames:
-        arrived[new] = arrived[old] if old in arrived else os.lstat(old.absolute).st_ino
+        arrived[new] = arrived[old] if old in arrived else fs.lstat(old.absolute).st_ino
         steps.append((place(old), place(new), arrived[new]))
     made = list(map(place, directories))
     backings = [share.backing for share in shares]
@@ -98,7 +99,7 @@ def _put_back(file: Path) -> None:
         for directory in map(plan.path, reversed(plan.directories)):
             if os.path.isdir(directory.absolute) and not os.listdir(directory.absolute):
                 with journal.changing(directory), open_directory(directory.parent.absolute) as holder:
-                    os.rmdir(directory.name, dir_fd=holder)
+                    fs.rmdir(directory.name, dir_fd=holder)
     record(Refused(turn, step, PUT_BACK if is_whole else PUT_BACK_IN_PART))
     file.unlink()
 
@@ -124,12 +125,12 @@ def _rename(journal: TurnJournal, old: SharedPath, new: SharedPath) -> None:
         open_directory(old.parent.absolute) as source,
         open_directory(new.parent.absolute) as destination,
     ):
-        os.rename(old.name, new.name, src_dir_fd=source, dst_dir_fd=destination)
+        fs.rename(old.name, new.name, src_dir_fd=source, dst_dir_fd=destination)
 
 
 def _inode_at(path: SharedPath) -> int | None:
     with suppress(FileNotFoundError, NotADirectoryError):
-        return os.lstat(path.absolute).st_ino
+        return fs.lstat(path.absolute).st_ino
     return None
 
 

@@ -17,11 +17,11 @@ from obsigen.core.access.paths import SharedPath
 from obsigen.core.base.errors import Code, Refusal
 from obsigen.core.base.limits import QUERY_CHARS, QUERY_TABLES
 from obsigen.core.base.redaction import redact
-from obsigen.core.base.stored import first_fault
 from obsigen.core.base.visible import count_text
 from obsigen.core.road.admission import admit_read, judge, resolve
 from obsigen.core.road.call import Arguments, Call, Result, tool
 from obsigen.core.road.request import MAX_WHOLE_FILE_CALLS
+from obsigen.core.state.stored import first_fault
 from obsigen.tools.documents.tables import EXAMPLE, TableFiles
 from obsigen.tools.files.fields import Lost, Member, PathText, ReadAs, note_of, when_given
 from obsigen.tools.files.saved import Save, ending_of, rewrite

@@ -1,6 +1,5 @@
 """list_directory and find_files."""
 
-import os
 import stat
 import time
 from contextlib import suppress
@@ -9,7 +8,7 @@ from typing import Any, Literal
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from obsigen.content.files.walking import Entry, Position, Walk
+from obsigen.content.files.walking import Position, Walk
 from obsigen.content.text.stream import Room
 from obsigen.core.access.globs import compile_glob
 from obsigen.core.access.opening import Readable, existing
@@ -19,6 +18,7 @@ from obsigen.core.base.limits import DEPTH, FOUND_PATHS, LISTED_ENTRIES, PATTERN
 from obsigen.core.base.visible import count_text
 from obsigen.core.road.admission import admit_read, share_tops
 from obsigen.core.road.call import Arguments, Call, Result, tool
+from obsigen.core.system import fs
 from obsigen.tools.files.fields import Cursor, IncludeIgnored, NextCursor, Note, PathText, note_of
 from obsigen.tools.wording import aside, join_lines
 
@@ -159,10 +159,10 @@ def _directory(path: Readable) -> Readable:
     return path
 
 
-def _listed(dir_fd: int, prefix: str, entry: Entry) -> Listed:
+def _listed(dir_fd: int, prefix: str, entry: fs.Entry) -> Listed:
     name, size, modified = prefix + shown_name(entry.name), 0, None
     with suppress(OSError):  # gone meanwhile, or in a folder that can be listed but not entered
-        status = os.lstat(entry.name, dir_fd=dir_fd)  # `entry.stat` would keep each answer, which is slower
+        status = fs.lstat(entry.name, dir_fd=dir_fd)  # `entry.stat` would keep each answer, which is slower
         size, modified = status.st_size, _local_time(status.st_mtime_ns // 10**9)
     if entry.is_file(follow_symlinks=False):
         return {"name": name, "kind": "file", "size": size, "modified": modified}

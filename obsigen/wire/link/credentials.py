@@ -9,9 +9,9 @@ from typing import TypeVar
 from pydantic import Field
 
 from obsigen.core.base.errors import Problem
-from obsigen.core.base.storage import locked, state_dir
-from obsigen.core.base.stored import Stored, load, parse, save
+from obsigen.core.state.stored import Stored, load, parse, save
 from obsigen.core.system import keychain
+from obsigen.core.system.storage import locked, state_dir
 from obsigen.wire.link.dialer import cause_of
 from obsigen.wire.link.status import Login, TokenPlace, load_login, login_file
 from obsigen.wire.link.web import DeviceKey

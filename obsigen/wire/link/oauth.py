@@ -11,8 +11,8 @@ from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
-from obsigen.core.base.control import signal_runtimes
 from obsigen.core.base.errors import Problem
+from obsigen.core.state.control import signal_runtimes
 from obsigen.core.system.host import host
 from obsigen.core.system.keychain import KeychainLocked
 from obsigen.core.system.session import has_own_home

@@ -1,6 +1,5 @@
 """What other commands can learn of the login and the link, without the keychain or the network."""
 
-import fcntl
 import os
 import re
 import time
@@ -13,8 +12,9 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from obsigen.core.access.share import load_settings
 from obsigen.core.base.errors import Problem
-from obsigen.core.base.storage import closing_fd, is_locked, locked, state_dir, try_lock
-from obsigen.core.base.stored import Stored, load, save
+from obsigen.core.state.stored import Stored, load, save
+from obsigen.core.system import fs
+from obsigen.core.system.storage import closing_fd, is_locked, locked, state_dir, try_lock
 
 TokenPlace = Literal["keychain", "file"]
 CONNECTING = "Connecting."
@@ -106,7 +106,7 @@ def wait_until_stopped(timeout_s: float) -> None:
 
 def logging_in() -> AbstractContextManager[int]:
     """Held by `login`: the tenant closes the old link a moment before the new login is saved."""
-    return locked(state_dir() / "logging-in.lock", fcntl.LOCK_SH)
+    return locked(state_dir() / "logging-in.lock", fs.LOCK_SH)
 
 
 def wait_for_login(timeout_s: float) -> None:

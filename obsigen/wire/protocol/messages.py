@@ -13,7 +13,6 @@ from pydantic_core import CoreSchema, from_json, to_json
 from obsigen import __version__
 from obsigen.core.access.paths import shown_name
 from obsigen.core.base.errors import Code, Refusal
-from obsigen.core.base.stored import first_fault
 from obsigen.core.base.visible import size_text
 from obsigen.core.road.call import Result, Tool
 from obsigen.core.road.keys import KeyUsed
@@ -24,6 +23,7 @@ from obsigen.core.road.request import (
     MAX_NESTING,
     MAX_VALUES,
 )
+from obsigen.core.state.stored import first_fault
 from obsigen.tools.wording import both_ends, for_model
 
 PARSE_ERROR = -32700

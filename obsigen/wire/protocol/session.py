@@ -13,10 +13,8 @@ from pydantic import ValidationError
 from pydantic_core import to_json
 
 from obsigen.core.access.share import Share
-from obsigen.core.base.control import is_paused
 from obsigen.core.base.errors import Code, Refusal
 from obsigen.core.base.failures import as_refusal
-from obsigen.core.base.stored import first_fault
 from obsigen.core.road.admission import usable_tools
 from obsigen.core.road.call import Tool
 from obsigen.core.road.keys import KeyOutcome
@@ -36,6 +34,8 @@ from obsigen.core.road.request import (
 from obsigen.core.road.reviewing import states_of
 from obsigen.core.road.road import Render, is_read_again, serve
 from obsigen.core.road.turns import Turns
+from obsigen.core.state.control import is_paused
+from obsigen.core.state.stored import first_fault
 from obsigen.tools.catalog import TOOLS
 from obsigen.tools.wording import NOTES_BYTES
 from obsigen.wire.protocol import messages

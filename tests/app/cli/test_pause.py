@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from harness.observing import wait_until
-from obsigen.core.base.storage import state_dir
+from obsigen.core.system.storage import state_dir
 
 pytestmark = pytest.mark.slow
 

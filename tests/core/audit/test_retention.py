@@ -6,7 +6,7 @@ import pytest
 import time_machine
 
 from obsigen.core.audit.chain import day_files, head_path, prune_log
-from obsigen.core.base.storage import expiry_now
+from obsigen.core.system.storage import expiry_now
 from tests.support.logs import ago, read_log, record_reads
 
 

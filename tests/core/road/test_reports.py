@@ -9,8 +9,8 @@ import pytest
 
 from harness.device import Device
 from harness.observing import wait_until
-from obsigen.core.base.storage import state_dir
 from obsigen.core.road.keys import KeyUsed, UsedKeys
+from obsigen.core.system.storage import state_dir
 
 pytestmark = pytest.mark.slow
 

@@ -19,10 +19,10 @@ from obsigen.core.access.index import UNLISTABLE, ShareIndex
 from obsigen.core.access.share import Share
 from obsigen.core.base.errors import Refusal
 from obsigen.core.base.profiles import load_profile
-from obsigen.core.base.storage import write_private
 from obsigen.core.system import files as attributes
-from obsigen.core.system import keychain
+from obsigen.core.system import fs, keychain
 from obsigen.core.system.host import host
+from obsigen.core.system.storage import write_private
 from obsigen.core.undo.restore.undoing import undo_turn
 from obsigen.dialogs import asker, window
 from tests.core.undo.conftest import shared  # noqa: F401
@@ -33,6 +33,7 @@ pytestmark = pytest.mark.usefixtures("shared")
 
 IGNORING_CASE = """
 import os
+from obsigen.core.system import fs
 from obsigen.core.system.host import host
 
 def stored(path, dir_fd):
@@ -70,7 +71,7 @@ def test_a_tree_deeper_than_a_path_may_be_is_masked_and_never_walked_for_ever(sh
     plant(folder, {"/".join(["d" * 100] * 12) + "/.env": "canary", "a.key": "canary"})
     with monkeypatch.context() as patch:
         for name in ("open", "lstat"):
-            patch.setattr(os, name, limited(getattr(os, name)))
+            patch.setattr(fs, name, limited(getattr(fs, name)))
         with closing(ShareIndex(share)) as index:
             for _ in range(2):
                 with pytest.raises(Refusal, match="neither searched"):
@@ -94,7 +95,7 @@ def online_only(monkeypatch):
         return pread(descriptor, *rest)
 
     monkeypatch.setattr(host, "is_online_only", lambda status: bool(status.st_mode & 0o1000))
-    monkeypatch.setattr(os, "pread", noting)
+    monkeypatch.setattr(fs, "pread", noting)
     return downloads
 
 
@@ -113,6 +114,7 @@ def test_a_search_downloads_nothing_and_names_what_it_left_out(folder):
     plant(folder, {"far": "needle", "near": "needle"})
     (folder / "far").chmod(0o1644)
     prelude = """
+from obsigen.core.system import fs
 from obsigen.core.system.host import host
 host.HAS_ONLINE_ONLY_FILES, host.is_online_only = True, lambda status: status.st_mode & 0o1000
 """
@@ -133,6 +135,7 @@ def test_a_rename_that_changes_only_letter_case_is_undone(share, folder, monkeyp
         patch.setattr(host, "open_without_links", lambda _: None)
         for name, call in made["FOLDING"].items():
             patch.setattr(os, name, call)
+            patch.setattr(fs, name, call, raising=False)
         assert os.path.exists(f"{folder}/DOCS/C")
         report = undo_turn(None)
     assert (report.reasons, tree(folder)) == ({}, before)
@@ -142,7 +145,10 @@ def test_a_rename_that_changes_only_letter_case_is_undone(share, folder, monkeyp
 def test_move_path_changes_only_letter_case(folder):
     plant(folder, {"a.txt": "one", "docs/b": "two", "taken": "three"})
     before = tree(folder)
-    prelude = IGNORING_CASE + "vars(os).update(FOLDING); host.open_without_links = lambda _: None"
+    prelude = (
+        IGNORING_CASE
+        + "vars(os).update(FOLDING); vars(fs).update(FOLDING); host.open_without_links = lambda _: None"
+    )
     with Device(runtime_after(prelude)) as device:
         assert device.call("move_path", source="S/a.txt", destination="S/A.txt")["path"] == "S/A.txt"
         device.call("move_paths", moves=[{"source": "S/docs", "destination": "S/Docs"}])

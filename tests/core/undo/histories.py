@@ -20,7 +20,7 @@ from harness.trees import differences, exact_tree
 from harness.ways import WAYS
 from obsigen.core.access.paths import SharedPath
 from obsigen.core.access.share import Share, editing_settings
-from obsigen.core.base.leases import end_live_turn
+from obsigen.core.state.leases import end_live_turn
 from obsigen.core.undo.capture.journal import Journal
 from obsigen.core.undo.history import stored_turns
 from obsigen.core.undo.restore.undoing import redo_turn, undo_turn

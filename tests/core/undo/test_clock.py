@@ -7,8 +7,8 @@ import pytest
 from obsigen.app.service.housekeeping import prune
 from obsigen.core.base.cancel import Cancel
 from obsigen.core.base.errors import Refusal
-from obsigen.core.base.leases import Lease
 from obsigen.core.road.keys import UsedKeys
+from obsigen.core.state.leases import Lease
 from obsigen.core.undo.capture.journal import Journal
 from obsigen.core.undo.history import stored_turns
 from obsigen.core.undo.isolated.copies import isolate, waiting_turns

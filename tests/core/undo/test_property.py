@@ -14,7 +14,7 @@ from harness.device import Device
 from harness.observing import wait_until
 from harness.ways import LARGE_MOVES, WAYS
 from obsigen.core.access.share import editing_settings
-from obsigen.core.base.storage import is_locked
+from obsigen.core.system.storage import is_locked
 from obsigen.core.undo.history import find_turn
 from obsigen.core.undo.isolated.apply import apply_turn
 from obsigen.core.undo.restore.undoing import redo_turn, undo_turn

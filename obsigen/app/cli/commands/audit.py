@@ -25,6 +25,7 @@ from obsigen.core.audit.events import HostTraffic, Sent
 from obsigen.core.audit.reading import ChainCheck, Entry, read_entries
 from obsigen.core.base.errors import Problem
 from obsigen.core.base.visible import count_text, size_text, visible
+from obsigen.core.system import fs
 from obsigen.dialogs.console import Style, say, styled, warn
 
 _NAMES_A_LINE = 4
@@ -113,7 +114,7 @@ def _write_page(file: str, entries: Iterable[Entry], sent: SentTally, blind: Bli
         # Drafted first, so that a failure leaves an earlier page as it was.
         with draft_page(gather(entries, selection.openings), sent, blind) as pieces:
             if selection.turn is None or selection.matched:
-                fd = os.open(os.path.expanduser(file), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+                fd = fs.open(fs.expanduser(file), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
                 with open(fd, "w", encoding="utf-8") as page:
                     page.writelines(pieces)
     except BrokenPipeError:

@@ -28,6 +28,7 @@ from obsigen.core.access.survey import Surveys
 from obsigen.core.base.visible import home_as_tilde, visible
 from obsigen.core.fence.fence import new_backend
 from obsigen.core.fence.planner import Planner
+from obsigen.core.system import fs
 from obsigen.dialogs.console import Style, print_json, say, styled
 
 
@@ -64,7 +65,7 @@ class Examiner:
         for share in self._shares:
             place = self._policy(share, indexed=False).at(real_path)
             if place and place.access is Access.READ:
-                if os.path.exists(real_path) and not os.access(real_path, os.R_OK):
+                if os.path.exists(real_path) and not fs.access(real_path, os.R_OK):
                     return Verdict(Reach.HIDDEN, "your own account may not read it")
                 return Verdict(Reach.READABLE, f'{place.reason} (for commands in "{share.name}" only)')
             hidden = place.reason if place else hidden
@@ -125,5 +126,5 @@ def _real_path(text: str, shares: list[Share]) -> str:
     first, _, rest = text.partition("/")
     for share in shares:
         if share.name == first and not os.path.lexists(first):
-            return os.path.realpath(f"{share.path}/{rest}")
-    return os.path.realpath(os.path.expanduser(text))
+            return fs.realpath(f"{share.path}/{rest}")
+    return fs.realpath(fs.expanduser(text))

@@ -36,6 +36,7 @@ from obsigen.core.fence.fence import Fence, TurnFence, new_backend
 from obsigen.core.fence.linux.bubblewrap import FIRST_WITH_SAFE_MOUNT_POINTS, bubblewrap, version_of
 from obsigen.core.fence.process import Outcome, Process
 from obsigen.core.road.launches import approve_proof
+from obsigen.core.system import fs
 from obsigen.core.system.files import discard_tree
 from obsigen.core.system.host import host
 from obsigen.core.system.programs import SHELL
@@ -136,7 +137,7 @@ class _Trial:
     def prove_time_limit(self) -> Finding:
         """A child keeps a named pipe open. The pipe ends only when that child is gone."""
         os.mkfifo(pipe := self.home / _SHARE / "alive")
-        with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as reader:
+        with open(fs.open(pipe, os.O_RDONLY | fs.O_NONBLOCK), "rb", buffering=0) as reader:
             launch = self.launch("(echo; exec sleep 600) > alive & sleep 600")
             for seconds in (0.3, 3, 30):
                 outcome = _outcome(self.start(replace(launch, timeout_s=seconds)))
@@ -187,7 +188,7 @@ def _made_up_home() -> Iterator[Path]:
             HOME=str(home),
             OBSIGEN_HOME=str(base / "own"),
             PATH=os.defpath,
-            PYTHON=os.path.realpath(sys.executable),
+            PYTHON=fs.realpath(sys.executable),
             DOCTOR_PID=str(os.getpid()),
             DOCTOR_DESCRIPTOR=str(inheritable),
             DOCTOR_PLAIN="canary",
@@ -257,7 +258,7 @@ def _examine() -> Iterator[Finding]:
 
 
 def _advice() -> Iterator[Finding]:
-    if os.geteuid() == 0:
+    if fs.geteuid() == 0:
         yield Finding(
             "The Runtime runs as an ordinary user",
             Status.WARNING,

@@ -16,7 +16,7 @@ from functools import partial
 
 from obsigen.app.cli.commands import run as run_command
 from obsigen.app.editor.bridge import Bridge, Hosting
-from obsigen.core.base.leases import note_unsaved, own_list
+from obsigen.core.state.leases import note_unsaved, own_list
 from obsigen.wire.stdio import take_standard_streams
 
 

@@ -16,9 +16,9 @@ from contextlib import suppress
 
 from obsigen.app.cli.arguments import find_share
 from obsigen.core.access.share import load_settings
-from obsigen.core.base.control import ring_runtimes
 from obsigen.core.base.errors import Problem
-from obsigen.core.base.leases import end_live_turn, implicit_in, turns_marked, use_of
+from obsigen.core.state.control import ring_runtimes
+from obsigen.core.state.leases import end_live_turn, implicit_in, turns_marked, use_of
 from obsigen.core.system.host import host
 from obsigen.dialogs.console import warn
 

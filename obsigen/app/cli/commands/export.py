@@ -32,6 +32,7 @@ from obsigen.core.audit.reading import ChainCheck, read_entries
 from obsigen.core.base.diff import hunks
 from obsigen.core.base.errors import Problem
 from obsigen.core.base.visible import count_text, visible
+from obsigen.core.system import fs
 from obsigen.core.undo.changes import Change
 from obsigen.core.undo.history import NotKept, StoredTurn, find_turn, headings
 from obsigen.core.undo.isolated.apply import shares_today
@@ -241,7 +242,7 @@ def write_patch(turn: StoredTurn, patch: Patch, out: BinaryIO) -> None:
         old = _blob(change.before, partial(turn.read_before, change))
         new = _blob(change.after, partial(turn.read_after, change))
         try:
-            out.writelines(file_patch(os.fsencode(os.path.relpath(change.path.seen, patch.base)), old, new))
+            out.writelines(file_patch(os.fsencode(fs.relpath(change.path.seen, patch.base)), old, new))
         except NotKept:
             out.seek(start)
             out.truncate()

@@ -7,7 +7,6 @@ Examples:
 """
 
 import argparse
-import os
 import platform
 from contextlib import suppress
 
@@ -15,9 +14,9 @@ from obsigen.core.access.policy import load_policy
 from obsigen.core.access.share import Settings, editing_settings, load_settings
 from obsigen.core.audit.events import DeviceChanged, record
 from obsigen.core.base.errors import Problem
-from obsigen.core.base.storage import state_dir
 from obsigen.core.base.visible import home_as_tilde, visible
-from obsigen.core.system import keychain
+from obsigen.core.system import fs, keychain
+from obsigen.core.system.storage import state_dir
 from obsigen.dialogs.console import confirm, say, styled, warn
 from obsigen.wire.link.credentials import keep_login, read_credentials
 from obsigen.wire.link.dialer import Dialer, Origin, parse_tenant
@@ -112,7 +111,7 @@ def _chosen_tenant(given: str | None, settings: Settings) -> Origin:
 
 def _chosen_ca_file(arguments: argparse.Namespace, tenant: Origin, settings: Settings) -> str | None:
     if arguments.ca_file:
-        return os.path.abspath(os.path.expanduser(str(arguments.ca_file)))
+        return fs.abspath(fs.expanduser(str(arguments.ca_file)))
     # An authority that was trusted for one tenant is not thereby trusted for the next.
     applies = not arguments.system_ca and settings.tenant_url in (None, str(tenant))
     return settings.ca_file if applies else None

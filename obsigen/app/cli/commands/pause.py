@@ -10,8 +10,8 @@ Examples:
 
 from contextlib import suppress
 
-from obsigen.core.base.control import ring_runtimes, save_pause
 from obsigen.core.base.errors import Problem
+from obsigen.core.state.control import ring_runtimes, save_pause
 
 
 def run(arguments: object = None) -> None:

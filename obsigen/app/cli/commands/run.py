@@ -15,10 +15,10 @@ from obsigen.app.report.phrases import BY_A_RULE
 from obsigen.app.service.service import Service
 from obsigen.core.access.policy import load_policy
 from obsigen.core.access.share import load_settings
-from obsigen.core.base.control import is_paused
 from obsigen.core.base.errors import Code, Problem
 from obsigen.core.base.visible import visible
 from obsigen.core.road.request import StepReport
+from obsigen.core.state.control import is_paused
 from obsigen.core.system import keychain
 from obsigen.dialogs.console import say, styled, warn
 from obsigen.wire.link.credentials import Credentials, read_credentials

@@ -33,9 +33,10 @@ from obsigen.core.access.policy import load_policy
 from obsigen.core.access.rules import SECRET_NAME, hidden_by, hidden_names
 from obsigen.core.access.share import Network, Share, editing_settings
 from obsigen.core.audit.events import DeviceChanged, record
-from obsigen.core.base.control import signal_runtimes
 from obsigen.core.base.errors import Problem
 from obsigen.core.base.visible import home_as_tilde, some_of, visible
+from obsigen.core.state.control import signal_runtimes
+from obsigen.core.system import fs
 from obsigen.core.system.programs import tracked_files
 from obsigen.dialogs.console import say, warn
 from obsigen.wire.link.status import load_login
@@ -191,7 +192,7 @@ def _folder(typed: str) -> str:
         raise Problem(f"Can't share {shown}: it does not exist. {advice}")
     if not os.path.isdir(path):
         raise Problem(f"Can't share {shown}: it is not a folder. Share the folder that holds it.")
-    if not os.access(path, os.R_OK | os.X_OK):
+    if not fs.access(path, os.R_OK | os.X_OK):
         raise Problem(f"Can't share {shown}: you may not open it. Check its permissions.")
     return path
 

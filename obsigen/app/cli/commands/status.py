@@ -16,9 +16,9 @@ from obsigen.app.service.fleet import describe_policy
 from obsigen.core.access.policy import Policy, load_policy
 from obsigen.core.access.retention import kept_days
 from obsigen.core.access.share import Settings, Share, load_settings
-from obsigen.core.base.control import is_paused
 from obsigen.core.base.visible import home_as_tilde, size_text, visible
 from obsigen.core.road.jobs import Job, running_jobs
+from obsigen.core.state.control import is_paused
 from obsigen.core.undo.store.copies import key_place
 from obsigen.core.undo.store.layout import read_usage
 from obsigen.dialogs.console import print_json, say, styled

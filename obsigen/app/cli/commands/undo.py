@@ -22,6 +22,7 @@ from obsigen.core.access.share import Share
 from obsigen.core.base.errors import Problem
 from obsigen.core.base.visible import count_text, some_of, visible
 from obsigen.core.road.jobs import running_jobs
+from obsigen.core.system import fs
 from obsigen.core.undo.changes import own_first
 from obsigen.core.undo.history import headings, latest_turn, share_here, shares_named, stored_turns
 from obsigen.core.undo.isolated.copies import waiting_turns
@@ -78,7 +79,7 @@ def meant_path(text: str) -> str:
     """A --path that starts with a share's name may also be a path from here, as `app/main.py` in `app`."""
     first = text.partition("/")[0]
     named = shares_named(first)
-    if not (named and share_here()) or os.path.abspath(first) == named[0].path:
+    if not (named and share_here()) or fs.abspath(first) == named[0].path:
         return text
 
     def was_changed(path: str) -> bool:

@@ -31,8 +31,9 @@ from obsigen.core.access.policy import Policy, load_policy
 from obsigen.core.access.share import load_settings
 from obsigen.core.audit.events import DeviceChanged, record
 from obsigen.core.base.errors import Problem
-from obsigen.core.base.storage import write_private
 from obsigen.core.base.visible import visible
+from obsigen.core.system import fs
+from obsigen.core.system.storage import write_private
 from obsigen.dialogs.console import say, styled
 from obsigen.wire.link.dialer import Dialer, parse_tenant
 from obsigen.wire.link.status import is_newer, is_running
@@ -129,7 +130,7 @@ def running_zipapp() -> Zipapp:
 @contextmanager
 def replacing(zipapp: Zipapp, content: bytes) -> Iterator[None]:
     """Checks that the new file starts, runs the body, and then replaces the old file in one step."""
-    if not os.access(zipapp.path.parent, os.W_OK):
+    if not fs.access(zipapp.path.parent, os.W_OK):
         raise Problem(f"You can't change {visible(str(zipapp.path))}. Ask whoever installed it to update it.")
     with tempfile.TemporaryDirectory(prefix=".obsigen-update-", dir=zipapp.path.parent) as directory:
         draft = Path(directory, zipapp.path.name)

@@ -31,8 +31,8 @@ from obsigen.core.base.limits import KIB
 from obsigen.core.base.redaction import known_values
 from obsigen.core.base.secret_settings import may_hold_lone_secret
 from obsigen.core.base.secret_values import lone_secret, values_in_secret_file, values_in_text
-from obsigen.core.base.storage import locked, stamp_at, write_private
 from obsigen.core.fence.home.git_objects import Files, Objects, Pair
+from obsigen.core.system.storage import locked, stamp_at, write_private
 
 _LFS_POINTER = re.compile(rb"version https://git-lfs\S+\n(?:ext-.*\n)*oid sha256:((..)(..)[0-9a-f]{60})\n")
 _UNUSED_SECONDS = 2 * 24 * 3600

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from obsigen.core.base.errors import Code, Refusal
 from obsigen.core.base.profiles import load_profile
-from obsigen.core.base.storage import closing_fd
 from obsigen.core.fence.process import unavailable
 from obsigen.core.system import libc
 from obsigen.core.system.programs import trusted_program
 from obsigen.core.system.seccomp import AUDIT_ARCHITECTURES, FAIL, KILL, Row, assemble
+from obsigen.core.system.storage import closing_fd
 
 _OLDEST = (0, 8)
 """The first with --disable-userns."""

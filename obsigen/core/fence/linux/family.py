@@ -16,11 +16,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from obsigen.core.access.share import Limits
-from obsigen.core.base.storage import closing_fd
 from obsigen.core.fence.process import Streams
 from obsigen.core.system import libc
 from obsigen.core.system.linux import kernel_version, listening_ports
 from obsigen.core.system.spawning import Child
+from obsigen.core.system.storage import closing_fd
 
 assert sys.platform == "linux"
 

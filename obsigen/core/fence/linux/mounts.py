@@ -14,13 +14,13 @@ from obsigen.core.access.fence_policy import Access, FencePolicy, Place, way_to
 from obsigen.core.access.index import Identity, identity_of
 from obsigen.core.access.scenery import SYSTEM, TOOLCHAIN
 from obsigen.core.base.errors import Code, Refusal
-from obsigen.core.base.storage import closing_fd
 from obsigen.core.fence.environment import LIBRARIES, launcher, libraries, own_packages
 from obsigen.core.fence.home.layout import make_link, make_mount_point, other_account_home
 from obsigen.core.fence.linux.private_folders import PrivateFolder, private_folders
 from obsigen.core.fence.plan import FencePlan
 from obsigen.core.system.linux import kernel_version
 from obsigen.core.system.scratch import FileTree, MaskFiles
+from obsigen.core.system.storage import closing_fd
 
 assert sys.platform == "linux"
 

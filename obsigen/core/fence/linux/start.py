@@ -15,7 +15,6 @@ from obsigen.core.access.index import Identity, identity_of
 from obsigen.core.access.launch import Launch
 from obsigen.core.access.paths import SharedPath
 from obsigen.core.access.share import Network
-from obsigen.core.base.storage import raw_variables
 from obsigen.core.fence.environment import PROGRAMS, TEMPORARY_VARIABLES, fenced_environment
 from obsigen.core.fence.home.git_briefing import REPORT_VARIABLE, version_for_git
 from obsigen.core.fence.linux import mounter
@@ -52,6 +51,7 @@ from obsigen.core.fence.plan import FencePlan
 from obsigen.core.fence.process import Explanation, Observed, Started, Streams, unavailable
 from obsigen.core.system.programs import SHELL
 from obsigen.core.system.spawning import Child, ParentThread
+from obsigen.core.system.storage import raw_variables
 
 _OPTIONS_FD, _SECCOMP_FD = 6, 7
 _LOADERS = ("LD_", "GCONV_PATH")

@@ -1,6 +1,5 @@
 """The journal: tools and commands tell it what they are about to change, and it stores what undo needs."""
 
-import os
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING
 from obsigen.core.access.paths import SharedPath
 from obsigen.core.access.share import Share
 from obsigen.core.base.errors import Refusal
+from obsigen.core.system import fs
 from obsigen.core.system.host import host
 from obsigen.core.undo.capture.recorder import Capture, Recorder, refusing_uncopied
 from obsigen.core.undo.capture.snapshot_watch import SnapshotWatch, snapshot_gap
@@ -172,7 +172,7 @@ class TurnJournal:
         if not (recorder and entry) or entry.before.kind != "absent":
             return False
         with suppress(OSError):
-            left, now = entry.after, state_of(os.lstat(absolute))
+            left, now = entry.after, state_of(fs.lstat(absolute))
             if now.kind == "directory":  # and not one of the user's, under a new name
                 return host.inode_and_birth(absolute)[1] > recorder.record.started_ns - _CLOCK_STEP_NS
             return left is None or left.version == now.version

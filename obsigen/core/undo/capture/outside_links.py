@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from obsigen.core.base.errors import Problem
+from obsigen.core.system import fs
 from obsigen.core.system.files import replace_file, write_attributes
 from obsigen.core.undo.store.copies import BrokenSeal, Copies, chunks_of, with_content, write_chunks
 from obsigen.core.undo.store.snapshot import Listing
@@ -55,12 +56,12 @@ def part_from_links(tree: Tree, path: str) -> None:
     """Give a name an equal file of its own. Its other names, in the share too, keep the old one."""
     mode = tree.glance(path).mode
     with tree.reading(path) as old:
-        status = os.fstat(old)
+        status = fs.fstat(old)
 
         def fill(new: int) -> None:
             write_chunks(new, chunks_of(old), sparse=True)
-            os.fchmod(new, mode)
-            os.utime(new, ns=(status.st_atime_ns, status.st_mtime_ns))
+            fs.fchmod(new, mode)
+            fs.utime(new, ns=(status.st_atime_ns, status.st_mtime_ns))
 
         replace_file(*tree.holder(path), (), like=old, prepare=fill)
 
@@ -109,12 +110,12 @@ def _put_back(tree: Tree, paths: list[str], before: State, copies: Copies) -> No
     holder, name = tree.holder(paths[0])
     mode = tree.glance(paths[0]).mode
     tree.unlock(paths[0])
-    with open(os.open(name, os.O_WRONLY | os.O_NOFOLLOW, dir_fd=holder), "wb") as outside:
+    with open(fs.open(name, os.O_WRONLY | fs.O_NOFOLLOW, dir_fd=holder), "wb") as outside:
         tree.set_mode(paths[0], mode)
         for path in paths:
             part_from_links(tree, path)
-        os.fchmod(outside.fileno(), before.mode | 0o200)  # setting attributes needs write permission
+        fs.fchmod(outside.fileno(), before.mode | 0o200)  # setting attributes needs write permission
         write_chunks(outside.fileno(), copies.read(before.sha256), sparse=True)
         write_attributes(outside.fileno(), before.attributes)
-        os.fchmod(outside.fileno(), before.mode)
-        os.utime(outside.fileno(), ns=(time.time_ns(), before.mtime_ns))
+        fs.fchmod(outside.fileno(), before.mode)
+        fs.utime(outside.fileno(), ns=(time.time_ns(), before.mtime_ns))

@@ -4,7 +4,6 @@ Between the two, a path is *pending*. Noting its after state is called *settling
 """
 
 import errno
-import os
 import stat
 import threading
 import time
@@ -16,6 +15,7 @@ from obsigen.core.access.paths import is_within
 from obsigen.core.access.rules import hidden_by
 from obsigen.core.access.share import Share
 from obsigen.core.base.errors import Code, Refusal
+from obsigen.core.system import fs
 from obsigen.core.undo.store.completion import recover
 from obsigen.core.undo.store.copies import AFTER_COPY_BYTES, Copies, restorable, with_content
 from obsigen.core.undo.store.git import is_index
@@ -132,7 +132,7 @@ class Capture:
 
     def _worth_copying(self, path: str, state: State) -> bool:
         is_past_limit = self._spare_files <= 0 or state.size > self._spare_bytes
-        if (is_past_limit and not is_index(path)) or state.uid != os.geteuid():
+        if (is_past_limit and not is_index(path)) or state.uid != fs.geteuid():
             return False
         if hidden_by(self._recorder.record.shared_path(path)) or self._tree.is_online_only(path):
             return False
@@ -364,6 +364,6 @@ def _share_row(share: Share) -> Row:
 
 
 def _is_untouched(path: str, after: State) -> bool:
-    now = os.lstat(path)
+    now = fs.lstat(path)
     is_same = (now.st_dev, now.st_ino, now.st_size, now.st_mtime_ns) == after.version
     return is_same and now.st_ctime_ns == after.ctime_ns and after.kind == "file" and now.st_nlink == 1

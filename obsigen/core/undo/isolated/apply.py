@@ -15,9 +15,9 @@ from obsigen.core.access.share import Share, load_settings
 from obsigen.core.access.survey import with_linked_rules
 from obsigen.core.audit.events import TurnStarted, TurnUndone, record
 from obsigen.core.base.errors import Problem
-from obsigen.core.base.leases import end_live_turn, new_turn_id
-from obsigen.core.base.storage import locked, state_dir
 from obsigen.core.base.visible import visible
+from obsigen.core.state.leases import end_live_turn, new_turn_id
+from obsigen.core.system.storage import locked, state_dir
 from obsigen.core.undo.capture.journal import Journal, TurnJournal
 from obsigen.core.undo.changes import summarize
 from obsigen.core.undo.history import NotKept, StoredTurn, find_turn, headings, in_share

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from obsigen.core.access.gate import Withhold, hidden_then_or_now, judge_apply
 from obsigen.core.access.paths import SharedPath
 from obsigen.core.access.share import Share
-from obsigen.core.base.leases import unsaved_files
+from obsigen.core.state.leases import unsaved_files
 from obsigen.core.system.files import Attributes
 from obsigen.core.undo.changes import Change
 from obsigen.core.undo.history import StoredTurn

@@ -20,9 +20,10 @@ from obsigen.core.access.rules import hidden_by
 from obsigen.core.access.share import Share, load_settings
 from obsigen.core.base.cancel import Cancel
 from obsigen.core.base.errors import Code, Refusal
-from obsigen.core.base.storage import closing_fd, expiry_now, locked, own_dirs, state_dir, write_private
+from obsigen.core.system import fs
 from obsigen.core.system.files import discard_tree, read_attributes, write_attributes
 from obsigen.core.system.host import host
+from obsigen.core.system.storage import closing_fd, expiry_now, locked, own_dirs, state_dir, write_private
 from obsigen.core.undo.store.tree import drive_of, require_drive
 
 # Each is as large as its folder, and a tenant can start turns without end.
@@ -31,7 +32,7 @@ _DROPPED = ".dropped-"
 _ABANDONED_SECONDS = 600  # until then, whoever dropped a copy may still be deleting it
 SPARE_BYTES = 256 * 1024**2  # left free for the log, undo and the user's own work
 _CHUNK = 8 * 1024**2
-_READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+_READ = os.O_RDONLY | fs.O_NOFOLLOW | fs.O_NONBLOCK
 # The entry was removed, replaced or locked while we looked. It is left out of the copy.
 _OUT_OF_REACH = (errno.ENOENT, errno.EACCES, errno.EPERM, errno.ELOOP, errno.ENOTDIR, errno.EINVAL)
 
@@ -71,7 +72,7 @@ def copied_ns(backing: str) -> int:
 def waiting_turns() -> list[str]:
     """The ids of the turns that have a copy, newest first."""
     made = {}
-    with suppress(FileNotFoundError), os.scandir(_copies_dir()) as entries:
+    with suppress(FileNotFoundError), fs.scandir(_copies_dir()) as entries:
         for entry in entries:
             with suppress(FileNotFoundError):
                 if not entry.name.startswith(_DROPPED):
@@ -91,7 +92,7 @@ def drop_copies(turn_id: str) -> None:
 
 def prune_isolated() -> None:
     """Drop expired copies, and what an interrupted removal left."""
-    with suppress(OSError), os.scandir(_copies_dir()) as entries:
+    with suppress(OSError), fs.scandir(_copies_dir()) as entries:
         for entry in entries:
             age = expiry_now() - entry.stat().st_mtime
             if not entry.name.startswith(_DROPPED):
@@ -139,18 +140,18 @@ def _copy_share(share: Share, target: Path, cancel: Cancel) -> dict[str, str]:
         source, destination = pending.pop()
         try:
             with open_directory(source.absolute) as fd:
-                made.append((destination, info := os.fstat(fd)))
+                made.append((destination, info := fs.fstat(fd)))
                 if info.st_dev not in drives:
                     drives[info.st_dev] = source.seen, drive_of(source.seen)
                 pending += copier.copy_entries(source, fd, destination)
-                with closing_fd(os.open(destination, os.O_RDONLY | os.O_DIRECTORY)) as copy:
+                with closing_fd(fs.open(destination, os.O_RDONLY | fs.O_DIRECTORY)) as copy:
                     write_attributes(copy, tuple(filter(_is_users, read_attributes(fd))))
         except OSError as error:
             if destination == target or error.errno not in _OUT_OF_REACH:
                 raise
     # Last, and deepest first: a directory may be read-only, and filling it moves its time.
     for destination, info in reversed(made):
-        os.utime(destination, ns=(info.st_atime_ns, info.st_mtime_ns))
+        fs.utime(destination, ns=(info.st_atime_ns, info.st_mtime_ns))
         destination.chmod(stat.S_IMODE(info.st_mode) | (0o700 if destination == target else 0))
     return dict(drives.values())
 
@@ -171,7 +172,7 @@ class _Copier:
     def copy_entries(self, source: SharedPath, fd: int, destination: Path) -> list[tuple[SharedPath, Path]]:
         """Copy one directory's entries, and give the subdirectories that are still to be filled."""
         below = []
-        with closing_fd(os.open(destination, os.O_RDONLY | os.O_DIRECTORY)) as into:
+        with closing_fd(fs.open(destination, os.O_RDONLY | fs.O_DIRECTORY)) as into:
             for name in os.listdir(fd):
                 self.cancel.check()
                 path = source.child(name)
@@ -187,22 +188,22 @@ class _Copier:
     def _copy_entry(self, path: SharedPath, fd: int, into: int) -> bool:
         """True for a directory still to be filled. Anything hidden becomes an empty stand-in."""
         name = path.name
-        info = os.lstat(name, dir_fd=fd)
+        info = fs.lstat(name, dir_fd=fd)
         if stat.S_ISDIR(info.st_mode):
-            os.mkdir(name, 0o700, dir_fd=into)
+            fs.mkdir(name, 0o700, dir_fd=into)
             return not hidden_by(path) and path.seen not in self.own_dirs
         if stat.S_ISLNK(info.st_mode):
-            os.symlink(os.readlink(name, dir_fd=fd), name, dir_fd=into)
-            os.utime(name, ns=(info.st_atime_ns, info.st_mtime_ns), dir_fd=into, follow_symlinks=False)
+            fs.symlink(fs.readlink(name, dir_fd=fd), name, dir_fd=into)
+            fs.utime(name, ns=(info.st_atime_ns, info.st_mtime_ns), dir_fd=into, follow_symlinks=False)
         elif stat.S_ISREG(info.st_mode) and hidden_by(path):
-            os.close(os.open(name, os.O_WRONLY | os.O_CREAT, info.st_mode & 0o777, dir_fd=into))
+            os.close(fs.open(name, os.O_WRONLY | os.O_CREAT, info.st_mode & 0o777, dir_fd=into))
         elif stat.S_ISREG(info.st_mode):
-            with closing_fd(os.open(name, _READ, dir_fd=fd)) as source:
+            with closing_fd(fs.open(name, _READ, dir_fd=fd)) as source:
                 self._copy_file(source, name, into)
         return False
 
     def _copy_file(self, source: int, name: str, into: int) -> None:
-        info = os.fstat(source)
+        info = fs.fstat(source)
         if not stat.S_ISREG(info.st_mode):
             return
         copy, is_cloned = host.clone(source, into, name)
@@ -210,18 +211,18 @@ class _Copier:
             if not is_cloned:
                 self._copy_bytes(source, copy, info.st_size)
             host.copy_attributes(source, copy)
-            os.fchmod(copy, info.st_mode & 0o777)
-            os.utime(copy, ns=(info.st_atime_ns, info.st_mtime_ns))
+            fs.fchmod(copy, info.st_mode & 0o777)
+            fs.utime(copy, ns=(info.st_atime_ns, info.st_mtime_ns))
 
     def _copy_bytes(self, source: int, copy: int, size: int) -> None:
         offset = 0
-        while offset < size and (chunk := os.pread(source, min(_CHUNK, size - offset), offset)):
+        while offset < size and (chunk := fs.pread(source, min(_CHUNK, size - offset), offset)):
             self.cancel.check()
             if chunk.count(0, 0, 64) == 64 and chunk.count(0) == len(chunk):
                 offset += len(chunk)  # a sparse file stays sparse
                 continue
             self._keep_room(len(chunk))
-            offset += os.pwrite(copy, chunk, offset)
+            offset += fs.pwrite(copy, chunk, offset)
         os.ftruncate(copy, offset)
 
     def _keep_room(self, size: int) -> None:

@@ -4,13 +4,13 @@ Those are both ends of a move, a database and its log, the history of a git repo
 rest on anything that the turn did, and hard links: names that were one file are joined, and others parted.
 """
 
-import os
 from collections import defaultdict
 from collections.abc import Container, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
+from obsigen.core.system import fs
 from obsigen.core.undo.changes import renames
 from obsigen.core.undo.restore.operations import ConflictReason, Goals, Method, RestorePlan, Step
 from obsigen.core.undo.store.git import OldTimes, fingerprint, has_history_since, is_history, time_of
@@ -120,7 +120,7 @@ def _database_conflict(plan: RestorePlan, tree: Tree, path: str) -> str | None:
 def _holds_changes(tree: Tree, log: str) -> bool:
     """A log that is done with is empty, or has its header zeroed."""
     with tree.reading(log) as descriptor:
-        return any(os.pread(descriptor, 8, 0))
+        return any(fs.pread(descriptor, 8, 0))
 
 
 def spare_repositories(

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Collection, Mapping, Set
 
-from obsigen.core.base.leases import unsaved_files
+from obsigen.core.state.leases import unsaved_files
 from obsigen.core.undo.restore.companions import regroup, spare_databases, spare_repositories
 from obsigen.core.undo.restore.operations import ConflictReason, Goals, Method, Progress, RestorePlan, Step
 from obsigen.core.undo.restore.times import renew_times

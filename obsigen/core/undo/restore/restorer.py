@@ -6,8 +6,9 @@ import stat
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from obsigen.core.base.storage import closing_fd, sync
+from obsigen.core.system import fs
 from obsigen.core.system.files import relink, replace_file, set_mode, set_owner, write_attributes
+from obsigen.core.system.storage import closing_fd, sync
 from obsigen.core.undo.restore.operations import ConflictReason, Method, Progress, RestorePlan, Step
 from obsigen.core.undo.restore.times import wait_for_the_clock
 from obsigen.core.undo.store.copies import BrokenSeal, write_chunks
@@ -105,7 +106,7 @@ class Restorer:
         """Make a directory or link again that was removed for something that then could not be written."""
         holder, name = self._tree.holder(path)
         if found.kind == "directory":
-            os.mkdir(name, 0o700, dir_fd=holder)
+            fs.mkdir(name, 0o700, dir_fd=holder)
             with self._tree.reading(path) as descriptor:
                 _set_metadata(descriptor, found)
         else:
@@ -128,13 +129,13 @@ class Restorer:
     def _make_directory(self, path: str, step: Step) -> None:
         if self._now[path].kind != "directory":
             holder, name = self._enter(path)
-            os.mkdir(name, 0o700, dir_fd=holder)
+            fs.mkdir(name, 0o700, dir_fd=holder)
             self._now[path] = step.target
 
     def _clear(self, path: str, _: Step) -> None:
         if self._now[path].exists:
             holder, name = self._enter(path)
-            (os.rmdir if self._now[path].kind == "directory" else os.unlink)(name, dir_fd=holder)
+            (fs.rmdir if self._now[path].kind == "directory" else fs.unlink)(name, dir_fd=holder)
             self._now[path] = ABSENT
             self._tree.replaced(path)
 
@@ -143,7 +144,7 @@ class Restorer:
         source_holder, source_name = self._enter(step.source)
         with closing_fd(os.dup(source_holder)) as kept:  # the tree closes its own at its next call
             holder, name = self._enter(path)
-            os.rename(source_name, name, src_dir_fd=kept, dst_dir_fd=holder)
+            fs.rename(source_name, name, src_dir_fd=kept, dst_dir_fd=holder)
         self._now[step.source], self._now[path] = ABSENT, self._now[step.source]
         self._tree.replaced(step.source)
         self._tree.replaced(path)
@@ -187,14 +188,14 @@ class Restorer:
     def _write_in_place(self, path: str, step: Step) -> None:
         self._tree.unlock(path)
         holder, name = self._tree.holder(path)
-        descriptor = os.open(name, os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=holder)
+        descriptor = fs.open(name, os.O_WRONLY | fs.O_NOFOLLOW | fs.O_NONBLOCK, dir_fd=holder)
         with open(descriptor, "wb"):
-            if state_of(os.fstat(descriptor)).version != self._now[path].version:
+            if state_of(fs.fstat(descriptor)).version != self._now[path].version:
                 raise _ChangedMeanwhile
             write_chunks(descriptor, self._read(path, step.target), sparse=step.target.holes > 0)
             sync(descriptor)
             _set_metadata(descriptor, step.target)
-            self._own_versions.add(state_of(os.fstat(descriptor)).version)
+            self._own_versions.add(state_of(fs.fstat(descriptor)).version)
         self._tree.replaced(path)
 
     def _adjust(self, path: str, step: Step) -> None:
@@ -203,7 +204,7 @@ class Restorer:
             self._tree.unlock(path)
         with self._tree.reading(path) as descriptor:
             _set_metadata(descriptor, step.target)
-            self._own_versions.add(state_of(os.fstat(descriptor)).version)
+            self._own_versions.add(state_of(fs.fstat(descriptor)).version)
             self._tree.replaced(path)
 
     def _relink(self, path: str, step: Step) -> None:
@@ -241,21 +242,21 @@ def _must_clear(step: Step) -> bool:
 
 def _make_node(holder: int, name: str, target: State) -> None:
     if target.target is not None:
-        os.symlink(target.target, name, dir_fd=holder)
+        fs.symlink(target.target, name, dir_fd=holder)
     elif target.kind in _NODES:
-        os.mknod(name, _NODES[target.kind] | target.mode, dir_fd=holder)
+        fs.mknod(name, _NODES[target.kind] | target.mode, dir_fd=holder)
     else:
         raise OSError(errno.EPERM, os.strerror(errno.EPERM))
     with suppress(OSError):
-        os.chown(name, target.uid, target.gid, dir_fd=holder, follow_symlinks=False)
-    os.utime(name, ns=(target.mtime_ns, target.mtime_ns), dir_fd=holder, follow_symlinks=False)
+        fs.chown(name, target.uid, target.gid, dir_fd=holder, follow_symlinks=False)
+    fs.utime(name, ns=(target.mtime_ns, target.mtime_ns), dir_fd=holder, follow_symlinks=False)
 
 
 def _set_metadata(descriptor: int, target: State) -> None:
-    status = os.fstat(descriptor)
+    status = fs.fstat(descriptor)
     if (status.st_uid, status.st_gid) != (target.uid, target.gid):
         set_owner(descriptor, target.uid, target.gid)  # first, since it clears set-user-ID
     write_attributes(descriptor, target.attributes)
-    if stat.S_IMODE(os.fstat(descriptor).st_mode) != target.mode:
+    if stat.S_IMODE(fs.fstat(descriptor).st_mode) != target.mode:
         set_mode(descriptor, target.mode)
-    os.utime(descriptor, ns=(status.st_atime_ns, target.mtime_ns))
+    fs.utime(descriptor, ns=(status.st_atime_ns, target.mtime_ns))

@@ -12,6 +12,7 @@ import stat
 from contextlib import suppress
 from dataclasses import replace
 
+from obsigen.core.system import fs
 from obsigen.core.undo.restore.companions import rejoin_links
 from obsigen.core.undo.restore.operations import ConflictReason, Goals
 from obsigen.core.undo.store.copies import restorable
@@ -221,7 +222,7 @@ def _handle_missing_directories(goals: Goals, history: History) -> None:
     record, pending = history.record, goals.pending
     needed = ancestors(_coming(goals))
     for path in sorted(ancestors(pending) - (pending - record.kept)):
-        is_there = os.path.isdir(path) and not os.path.islink(path)
+        is_there = os.path.isdir(path) and not fs.islink(path)
         if is_there or not (seen := _seen_as_directory(history, path)):
             continue
         timeline = history.timeline(path)
@@ -277,7 +278,7 @@ def _lent_directories(history: History, paths: set[str]) -> dict[str, PathRecord
 def _with_turns_mode(state: State, path: str, timeline: Timeline) -> State:
     """Expect a directory's present mode if some turn set it: a kept directory keeps an undone turn's mode."""
     with suppress(OSError):
-        mode = stat.S_IMODE(os.lstat(path).st_mode)
+        mode = stat.S_IMODE(fs.lstat(path).st_mode)
         modes = {layer.after.mode for layer in timeline.layers if layer.after.kind == "directory"}
         if state.kind == "directory" and mode in modes:
             return state._replace(mode=mode)

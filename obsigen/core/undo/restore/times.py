@@ -13,6 +13,7 @@ from contextlib import suppress
 from functools import cache
 
 from obsigen.core.access.paths import is_within
+from obsigen.core.system import fs
 from obsigen.core.undo.restore.operations import Goals, Method, RestorePlan, Step
 from obsigen.core.undo.store.tree import UNKNOWN, State, Tree, ancestors, same_content
 
@@ -178,7 +179,7 @@ class _Makefile:
         self._named: dict[str, list[str]] = defaultdict(list)
         self._patterns: list[tuple[str, str, list[str]]] = []
         for targets, sources in _RULE.findall(_expanded(self._read(tree).replace("\\\n", " "))):
-            for target in map(os.path.normpath, targets.split()):
+            for target in map(fs.normpath, targets.split()):
                 start, percent, end = target.partition("%")
                 if percent:
                     self._patterns.append((start, end, sources.split()))
@@ -201,4 +202,4 @@ class _Makefile:
                 # As for `make`, a pattern applies only if its sources are there.
                 if all(os.path.exists(f"{self._directory}/{file}") for file in made_from if "$" not in file):
                     sources += made_from
-        return [os.path.normpath(os.path.join(self._directory, source)) for source in sources]
+        return [fs.normpath(fs.join(self._directory, source)) for source in sources]

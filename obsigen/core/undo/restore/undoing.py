@@ -8,9 +8,10 @@ from obsigen.core.access.paths import is_within
 from obsigen.core.access.retention import kept_text
 from obsigen.core.access.share import Share, load_settings
 from obsigen.core.base.errors import Problem
-from obsigen.core.base.leases import end_live_turn
-from obsigen.core.base.storage import is_locked, locked
 from obsigen.core.base.visible import visible
+from obsigen.core.state.leases import end_live_turn
+from obsigen.core.system import fs
+from obsigen.core.system.storage import is_locked, locked
 from obsigen.core.undo.history import (
     Heading,
     StoredTurn,
@@ -152,7 +153,7 @@ def _require_folders(record: TurnRecord) -> None:
     entries = {path: entry for path, entry in record.entries.items() if record.is_undoable(path)}
     for root in record.shares:
         is_used = any(path.startswith(f"{root}/") and entry.changed for path, entry in entries.items())
-        if is_used and not (os.path.isdir(root) and os.path.realpath(root) == root):
+        if is_used and not (os.path.isdir(root) and fs.realpath(root) == root):
             raise Problem(
                 f"The folder {visible(root)} is not there any more, so nothing was changed. "
                 "Plug its drive in or move it back, then try again."
@@ -169,7 +170,7 @@ def _require_folders(record: TurnRecord) -> None:
             continue
         # Version 1 of the manifest names no drives, but an empty mount point can still be recognized.
         with suppress(OSError):
-            now = os.lstat(path)
+            now = fs.lstat(path)
             if now.st_dev != state.device and now.st_mtime_ns != state.mtime_ns and not os.listdir(path):
                 raise drive_is_missing(path)
 

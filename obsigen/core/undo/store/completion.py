@@ -21,8 +21,8 @@ from pathlib import Path
 
 from obsigen.core.access.paths import is_within
 from obsigen.core.base.errors import Problem
-from obsigen.core.base.storage import is_locked
 from obsigen.core.system.files import free_spare_name
+from obsigen.core.system.storage import is_locked
 from obsigen.core.undo.store.copies import restorable, with_content
 from obsigen.core.undo.store.manifest import Manifest, brief_records, manifest_path, read_manifest
 from obsigen.core.undo.store.record import PathRecord, Span, TurnRecord

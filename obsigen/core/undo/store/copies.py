@@ -13,11 +13,11 @@ from contextlib import suppress
 from typing import IO, TYPE_CHECKING, Literal
 
 from obsigen.core.base.errors import Code, Problem, Refusal
-from obsigen.core.base.storage import locked, read_stored, sync, write_private
-from obsigen.core.base.stored import Stored, load, save
 from obsigen.core.base.visible import size_text
-from obsigen.core.system import keychain
+from obsigen.core.state.stored import Stored, load, save
+from obsigen.core.system import fs, keychain
 from obsigen.core.system.host import host
+from obsigen.core.system.storage import locked, read_stored, sync, write_private
 from obsigen.core.undo.store.layout import (
     BLOCK_BYTES,
     add_usage,
@@ -63,7 +63,7 @@ class Copies:
 
     def keep(self, descriptor: int, *, optional: bool = False, durable: bool = False) -> str:
         """Copy an open file and give its hash. An optional copy never takes the store near its cap."""
-        status = os.fstat(descriptor)
+        status = fs.fstat(descriptor)
         holes = holes_in(status)
         if holes > MAX_HOLES_BYTES:
             raise Refusal(
@@ -144,10 +144,10 @@ class Copies:
     def _write(self, key: bytes, source: int, durable: bool, *, packed: bool) -> tuple[str, int]:
         draft = f"{drafts_dir()}/{os.urandom(8).hex()}"
         try:
-            descriptor = os.open(draft, _NEW, 0o600)
+            descriptor = fs.open(draft, _NEW, 0o600)
         except FileNotFoundError:
             make_private(drafts_dir())
-            descriptor = os.open(draft, _NEW, 0o600)
+            descriptor = fs.open(draft, _NEW, 0o600)
         # The file may be changing, so the copy is named by the hash of the bytes that go into it.
         digest = hashlib.sha256()
         try:
@@ -159,13 +159,13 @@ class Copies:
                     sync(descriptor)
             sha256 = digest.hexdigest()
             try:
-                os.rename(draft, _path_of(sha256))
+                fs.rename(draft, _path_of(sha256))
             except FileNotFoundError:
                 make_private(copies_dir() / sha256[:2])
-                os.rename(draft, _path_of(sha256))
+                fs.rename(draft, _path_of(sha256))
         except BaseException:
             with suppress(OSError):
-                os.unlink(draft)
+                fs.unlink(draft)
             raise
         return sha256, on_disk(size)
 
@@ -173,7 +173,7 @@ class Copies:
 def with_content(tree: Tree, path: str, state: State, copies: Copies | None = None) -> State:
     """`state` with its hash, if the file is still that version. With `copies`, also copy it if it fits."""
     with suppress(OSError), tree.reading(path) as descriptor:
-        status, sha256 = os.fstat(descriptor), None
+        status, sha256 = fs.fstat(descriptor), None
         is_readable = not host.is_online_only(status) and state.holes <= MAX_HOLES_BYTES
         if state_of(status).version != state.version or not is_readable:
             return state
@@ -181,7 +181,7 @@ def with_content(tree: Tree, path: str, state: State, copies: Copies | None = No
             with suppress(Problem, OSError):
                 sha256 = copies.keep(descriptor, optional=True)
         sha256 = sha256 or _hash_file(descriptor)
-        if state_of(os.fstat(descriptor)).version == state.version:
+        if state_of(fs.fstat(descriptor)).version == state.version:
             return state._replace(sha256=sha256)
     return state
 
@@ -192,14 +192,14 @@ def restorable(after: State) -> State:
 
 
 def has_copy(sha256: str) -> bool:
-    return os.access(_path_of(sha256), os.F_OK)
+    return fs.access(_path_of(sha256), os.F_OK)
 
 
 def chunks_of(descriptor: int) -> Iterator[bytes]:
     """A file from its start, in full chunks and a last short one."""
     offset, chunk = 0, b""
     # Asking for little at first spares a small file a large buffer.
-    while more := os.pread(
+    while more := fs.pread(
         descriptor, CHUNK_BYTES - len(chunk) if offset >= _FIRST_BYTES else _FIRST_BYTES, offset
     ):
         offset += len(more)
@@ -366,6 +366,6 @@ def _fingerprint(key: bytes) -> str:
 def _key_stamp() -> int | None:
     """Changes when a new key is made, which another process may do once the store is empty."""
     try:
-        return os.stat(in_store("key.json")).st_mtime_ns
+        return fs.stat(in_store("key.json")).st_mtime_ns
     except FileNotFoundError:
         return None

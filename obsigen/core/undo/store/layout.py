@@ -1,7 +1,6 @@
 """The store's directory: where its files are, its lock, how full it is, and the room held back for undo."""
 
 import errno
-import fcntl
 import os
 import struct
 from collections.abc import Iterator
@@ -9,8 +8,9 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from dataclasses import dataclass
 from pathlib import Path
 
-from obsigen.core.base.storage import fixed_path, locked, open_private, state_dir
+from obsigen.core.system import fs
 from obsigen.core.system.host import host
+from obsigen.core.system.storage import fixed_path, locked, open_private, state_dir
 
 _USAGE = struct.Struct("<Bqq")
 _USAGE_VERSION = 1
@@ -56,7 +56,7 @@ def make_private(directory: Path) -> None:
     directory.mkdir(mode=0o700, exist_ok=True)
 
 
-def using_store(operation: int = fcntl.LOCK_SH) -> AbstractContextManager[int]:
+def using_store(operation: int = fs.LOCK_SH) -> AbstractContextManager[int]:
     """Hold this from making a copy until a manifest names it. A sweep holds it exclusively."""
     return locked(in_store("store.lock"), operation)
 
@@ -84,9 +84,9 @@ def read_usage() -> Usage:
 @contextmanager
 def editing_usage() -> Iterator[Usage]:
     with locked(in_store("usage")) as descriptor:
-        usage = _parse_usage(os.pread(descriptor, _USAGE.size, 0))
+        usage = _parse_usage(fs.pread(descriptor, _USAGE.size, 0))
         yield usage
-        os.pwrite(descriptor, _USAGE.pack(_USAGE_VERSION, max(usage.used, 0), usage.wanted), 0)
+        fs.pwrite(descriptor, _USAGE.pack(_USAGE_VERSION, max(usage.used, 0), usage.wanted), 0)
 
 
 def add_usage(size: int) -> None:
@@ -101,7 +101,7 @@ def count_usage() -> int:
         if directory != str(store_dir()):
             for name in names:
                 with suppress(FileNotFoundError):
-                    total += on_disk(os.lstat(f"{directory}/{name}").st_size)
+                    total += on_disk(fs.lstat(f"{directory}/{name}").st_size)
     return total
 
 
@@ -122,7 +122,7 @@ def require_room(size: int) -> None:
 
 def keep_reserve() -> None:
     """Hold back some room on the store's disk, so that a turn which fills the disk can still be undone."""
-    if not os.access(in_store("reserve"), os.F_OK):
+    if not fs.access(in_store("reserve"), os.F_OK):
         with suppress(OSError):
             require_room(_RESERVE_BYTES)
             with open(open_private(in_store("reserve")), "wb") as file:

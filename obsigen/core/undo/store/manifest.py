@@ -1,6 +1,5 @@
 """A turn's manifest: the file of rows that tells what the turn changed, and what was undone or redone."""
 
-import fcntl
 import os
 import re
 import time
@@ -10,8 +9,9 @@ from json.encoder import encode_basestring_ascii
 from pathlib import Path
 
 from obsigen.core.base.errors import Code, Problem, Refusal
-from obsigen.core.base.storage import open_private, sync, write_private
-from obsigen.core.base.stored import check_version
+from obsigen.core.state.stored import check_version
+from obsigen.core.system import fs
+from obsigen.core.system.storage import open_private, sync, write_private
 from obsigen.core.undo.store.git import OldTimes, fingerprint
 from obsigen.core.undo.store.layout import (
     add_usage,
@@ -92,7 +92,7 @@ class Manifest:
             self._counter = open_private(in_store("order"))
             on_failure.callback(os.close, self._counter)
             self._file = Appender(descriptor)
-            self.last_alive_ns = os.fstat(descriptor).st_mtime_ns
+            self.last_alive_ns = fs.fstat(descriptor).st_mtime_ns
             self.record = read_manifest(self.path)
             if not self._file.size:
                 self._append([("turn", _VERSION, turn_id, name, time.time_ns(), self._next_order())])
@@ -113,18 +113,18 @@ class Manifest:
             self._append([("order", self._next_order())])
 
     def _last_order(self) -> int:
-        return int.from_bytes(os.pread(self._counter, 8, 0))
+        return int.from_bytes(fs.pread(self._counter, 8, 0))
 
     def _next_order(self) -> int:
         """It grows even if the clock steps back. It is never behind the clock, which orders version 1."""
-        fcntl.flock(self._counter, fcntl.LOCK_EX)
+        fs.flock(self._counter, fs.LOCK_EX)
         try:
             last = self._last_order() or max((record.last_order for record in brief_records()), default=0)
             order = max(last + 1, time.time_ns())
-            os.pwrite(self._counter, order.to_bytes(8), 0)
+            fs.pwrite(self._counter, order.to_bytes(8), 0)
             return order
         finally:
-            fcntl.flock(self._counter, fcntl.LOCK_UN)
+            fs.flock(self._counter, fs.LOCK_UN)
 
     def _note_surroundings(self, rows: Sequence[Row]) -> None:
         """Note the drive and the repository that a path lies in, when the turn first comes to each."""
@@ -134,7 +134,7 @@ class Manifest:
                 continue
             with suppress(OSError):
                 is_new = state.kind == "directory" and state.device not in record.drives
-                if is_new and os.lstat(path).st_dev == state.device:
+                if is_new and fs.lstat(path).st_dev == state.device:
                     self._append([("drive", state.device, drive_of(path))])
                 repository = record.repository_at(path) if kind == "before" else None
                 if repository and repository not in record.repositories:
@@ -180,7 +180,7 @@ class Manifest:
 
     def note_alive(self) -> None:
         """Renew the file's time. After a crash, changes later than that are not taken for the turn's."""
-        os.utime(self._file.descriptor)
+        fs.utime(self._file.descriptor)
 
     def flush(self) -> None:
         sync(self._file.descriptor)
@@ -195,8 +195,8 @@ def _lock(path: Path) -> int:
     while time.monotonic() < deadline:
         descriptor = open_private(path)
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if os.fstat(descriptor).st_nlink:  # not dropped in the meantime
+            fs.flock(descriptor, fs.LOCK_EX | fs.LOCK_NB)
+            if fs.fstat(descriptor).st_nlink:  # not dropped in the meantime
                 return descriptor
         except BlockingIOError:
             time.sleep(0.01)

@@ -5,7 +5,6 @@ would send the call to another file than the one that was copied.
 """
 
 import errno
-import fcntl
 import os
 import struct
 import sys
@@ -15,7 +14,8 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
-from obsigen.core.base.storage import open_private
+from obsigen.core.system import fs
+from obsigen.core.system.storage import open_private
 from obsigen.core.undo.store.layout import in_store
 
 # The lock's file holds the thread that was last let through to rename, then a table of other callers.
@@ -33,38 +33,38 @@ class RenameLock:
 
     def __init__(self) -> None:
         self._descriptor = open_private(in_store("barrier"))
-        self._mode = fcntl.LOCK_SH
+        self._mode = fs.LOCK_SH
         self._own_mover = 0
         # Written out now, so that noting a call takes no room on a disk that has filled up since.
-        if (size := os.fstat(self._descriptor).st_size) < _THREAD.size + _TABLE_BYTES:
+        if (size := fs.fstat(self._descriptor).st_size) < _THREAD.size + _TABLE_BYTES:
             with suppress(OSError):
-                os.pwrite(self._descriptor, bytes(_THREAD.size + _TABLE_BYTES - size), size)
+                fs.pwrite(self._descriptor, bytes(_THREAD.size + _TABLE_BYTES - size), size)
 
     def held(self, *, alone: bool) -> Self:
         """For a `with` block, which begins once anyone else's last rename has happened."""
-        self._mode = fcntl.LOCK_EX if alone else fcntl.LOCK_SH
+        self._mode = fs.LOCK_EX if alone else fs.LOCK_SH
         return self
 
     def __enter__(self) -> None:
         deadline = 0.0
         while True:
             try:
-                fcntl.flock(self._descriptor, self._mode | fcntl.LOCK_NB)
+                fs.flock(self._descriptor, self._mode | fs.LOCK_NB)
                 break
             except BlockingIOError:
                 deadline = deadline or time.monotonic() + _PATIENCE_S
                 pause(deadline)
         try:
-            mover = int.from_bytes(os.pread(self._descriptor, _THREAD.size, 0), sys.byteorder)
+            mover = int.from_bytes(fs.pread(self._descriptor, _THREAD.size, 0), sys.byteorder)
             if mover and mover != self._own_mover:
                 _wait_for({mover})
-                os.pwrite(self._descriptor, _THREAD.pack(0), 0)
+                fs.pwrite(self._descriptor, _THREAD.pack(0), 0)
         except BaseException:
             self.__exit__()
             raise
 
     def __exit__(self, *_: object) -> None:
-        fcntl.flock(self._descriptor, fcntl.LOCK_UN)
+        fs.flock(self._descriptor, fs.LOCK_UN)
 
     def note_call(self, thread: int, *, moves: bool) -> None:
         """Note a thread whose call is about to be let through, so that others can wait for it."""
@@ -72,14 +72,14 @@ class RenameLock:
             self._own_mover = thread
         slot = 0 if moves else 1 + thread % _SLOTS
         with suppress(OSError):
-            os.pwrite(self._descriptor, _THREAD.pack(thread), slot * _THREAD.size)
+            fs.pwrite(self._descriptor, _THREAD.pack(thread), slot * _THREAD.size)
 
     def wait_for_calls(self) -> None:
         """Wait for the calls that were let through. Before a directory moves, with the lock held alone."""
-        table = os.pread(self._descriptor, _TABLE_BYTES, _THREAD.size)
+        table = fs.pread(self._descriptor, _TABLE_BYTES, _THREAD.size)
         if threads := set(memoryview(table).cast("I")) - {0}:
             _wait_for(threads)
-            os.pwrite(self._descriptor, bytes(len(table)), _THREAD.size)
+            fs.pwrite(self._descriptor, bytes(len(table)), _THREAD.size)
 
     def close(self) -> None:
         os.close(self._descriptor)

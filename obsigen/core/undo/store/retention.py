@@ -1,6 +1,5 @@
 """Dropping turns, and sweeping away the copies that nothing names any more."""
 
-import fcntl
 import re
 import time
 from collections.abc import Collection, Iterable
@@ -9,7 +8,8 @@ from pathlib import Path
 
 from obsigen.core.access.retention import kept_seconds
 from obsigen.core.base.errors import Problem
-from obsigen.core.base.storage import DAY_SECONDS, expiry_now, is_locked
+from obsigen.core.system import fs
+from obsigen.core.system.storage import DAY_SECONDS, expiry_now, is_locked
 from obsigen.core.undo.store.layout import (
     copies_dir,
     count_usage,
@@ -35,14 +35,14 @@ def prune_copies() -> None:
         turns = [path for path in files_in(manifests_dir()) if path.stat().st_mtime < oldest]
         indexes = [path for path in files_in(snapshots_dir()) if created_ns(path.name) < oldest * 1e9]
         if turns or indexes or files_in(drafts_dir()) or _sweep_is_due():
-            with using_store(fcntl.LOCK_EX | fcntl.LOCK_NB):
+            with using_store(fs.LOCK_EX | fs.LOCK_NB):
                 _drop(turns, indexes)
 
 
 def drop_turn(turn_id: str) -> None:
     """Forget a turn that has ended, and every copy that only it needs."""
     path = manifest_path(turn_id)
-    with using_store(fcntl.LOCK_EX):
+    with using_store(fs.LOCK_EX):
         if is_locked(path):
             raise Problem("That turn is still running. Let it end, or end it with `obsigen-runtime pause`.")
         _drop([path], [])
@@ -50,13 +50,13 @@ def drop_turn(turn_id: str) -> None:
 
 def drop_all_turns() -> int:
     """Forget every turn that has ended, and say how many that was."""
-    with using_store(fcntl.LOCK_EX):
+    with using_store(fs.LOCK_EX):
         return _drop(files_in(manifests_dir()), files_in(snapshots_dir()))
 
 
 def make_room(goal_bytes: int, keep: Collection[str]) -> None:
     """Keep the newest turns that fit in `goal_bytes`."""
-    with using_store(fcntl.LOCK_EX):
+    with using_store(fs.LOCK_EX):
         orders = {record.id: record.last_order for record in brief_records()}
         turns = sorted(files_in(manifests_dir()), key=lambda path: orders.get(path.name, 0), reverse=True)
         kept = [path for path in turns if path.name in keep or is_locked(path)]

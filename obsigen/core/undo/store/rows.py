@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from obsigen.core.base.errors import Problem
+from obsigen.core.system import fs
 from obsigen.core.undo.store.layout import add_usage
 from obsigen.core.undo.store.tree import ABSENT, State
 
@@ -72,7 +73,7 @@ class Appender:
         try:
             written = 0
             while written < len(data):
-                written += os.pwrite(self.descriptor, data[written:], self.size + written)
+                written += fs.pwrite(self.descriptor, data[written:], self.size + written)
         except OSError:
             with suppress(OSError):
                 os.ftruncate(self.descriptor, self.size)
@@ -93,14 +94,14 @@ class Appender:
 
 def _trim_unfinished_line(descriptor: int) -> int:
     """Cut off a last line that a crash left unfinished, and give the size."""
-    status = os.fstat(descriptor)
+    status = fs.fstat(descriptor)
     size = status.st_size
     while size:
         start = max(size - 4096, 0)
-        size = start + os.pread(descriptor, size - start, start).rfind(b"\n") + 1
+        size = start + fs.pread(descriptor, size - start, start).rfind(b"\n") + 1
         if size > start:
             break
     if size < status.st_size:
         os.ftruncate(descriptor, size)
-        os.utime(descriptor, ns=(status.st_atime_ns, status.st_mtime_ns))
+        fs.utime(descriptor, ns=(status.st_atime_ns, status.st_mtime_ns))
     return size

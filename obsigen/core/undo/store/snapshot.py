@@ -3,7 +3,6 @@
 A snapshot's *index* is a file of rows. Each command appends the differences, so only changed files are read.
 """
 
-import fcntl
 import hashlib
 import os
 import time
@@ -14,8 +13,9 @@ from typing import NamedTuple
 
 from obsigen.core.access.retention import kept_seconds
 from obsigen.core.base.errors import Problem
-from obsigen.core.base.storage import open_private
-from obsigen.core.base.stored import check_version
+from obsigen.core.state.stored import check_version
+from obsigen.core.system import fs
+from obsigen.core.system.storage import open_private
 from obsigen.core.undo.store.copies import with_content
 from obsigen.core.undo.store.layout import files_in, make_private, snapshots_dir
 from obsigen.core.undo.store.rows import (
@@ -196,7 +196,7 @@ def opened_index(root: str) -> Iterator[_Index]:
     usable = [name for name in names if 0 <= time.time_ns() - created_ns(name) < used_for_ns][-1:]
     for name in (*usable, f"{prefix}-{time.time_ns()}"):
         descriptor = open_private(snapshots_dir() / name)
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        fs.flock(descriptor, fs.LOCK_EX)
         file = Appender(descriptor)
         try:
             try:

@@ -12,10 +12,11 @@ from typing import Literal, NamedTuple, Self
 
 from obsigen.core.access.paths import is_within, open_passage
 from obsigen.core.base.errors import Problem
-from obsigen.core.base.storage import closing_fd
 from obsigen.core.base.visible import visible
+from obsigen.core.system import fs
 from obsigen.core.system.files import Attributes, read_attributes
 from obsigen.core.system.host import host
+from obsigen.core.system.storage import closing_fd
 from obsigen.core.undo.store.layout import BLOCK_BYTES
 
 Kind = Literal["absent", "unknown", "file", "directory", "link", "fifo", "socket", "device"]
@@ -28,7 +29,7 @@ _KINDS: dict[int, Kind] = {
     stat.S_IFIFO: "fifo",
     stat.S_IFSOCK: "socket",
 }
-_READING = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+_READING = os.O_RDONLY | fs.O_NOFOLLOW | fs.O_NONBLOCK | fs.O_NOCTTY
 _NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
 
 
@@ -121,22 +122,22 @@ class Tree:
     def _descend(self, directory: str) -> int:
         with suppress(PermissionError):
             descriptor = open_passage(directory)
-            if not self.roots or os.access(".", os.X_OK, dir_fd=descriptor):
+            if not self.roots or fs.access(".", os.X_OK, dir_fd=descriptor):
                 return descriptor
             os.close(descriptor)
         return open_passage(directory, self._unlock_passage)
 
     def _unlock_passage(self, path: str, holder: int, name: str) -> None:
-        if self._may_unlock(path) and not os.access(name, os.R_OK | os.X_OK, dir_fd=holder):
+        if self._may_unlock(path) and not fs.access(name, os.R_OK | os.X_OK, dir_fd=holder):
             self._unlock(path, holder, name)
 
     def _may_unlock(self, path: str) -> bool:
         return any(is_within(path, root) for root in self.roots)
 
     def _unlock(self, path: str, holder: int, name: str) -> None:
-        status = os.lstat(name, dir_fd=holder)
+        status = fs.lstat(name, dir_fd=holder)
         needed = {stat.S_IFDIR: 0o700, stat.S_IFREG: 0o600}.get(stat.S_IFMT(status.st_mode), 0)
-        if status.st_uid == os.geteuid() and status.st_mode & needed != needed:
+        if status.st_uid == fs.geteuid() and status.st_mode & needed != needed:
             _change_mode(holder, name, stat.S_IMODE(status.st_mode) | needed)
             self._true_modes.setdefault(path, stat.S_IMODE(status.st_mode))
 
@@ -157,23 +158,23 @@ class Tree:
         """Open a file or directory for reading."""
         holder, name = self.holder(path)
         try:
-            descriptor = os.open(name, _READING, dir_fd=holder)
+            descriptor = fs.open(name, _READING, dir_fd=holder)
         except PermissionError:
             self.unlock(path)
-            descriptor = os.open(name, _READING, dir_fd=holder)
+            descriptor = fs.open(name, _READING, dir_fd=holder)
         with closing_fd(descriptor):
             try:
                 yield descriptor
             finally:
                 # A file is locked again at once, since its other names would show the wrong mode.
-                if path in self._true_modes and stat.S_ISREG(os.fstat(descriptor).st_mode):
-                    os.fchmod(descriptor, self._true_modes.pop(path))
+                if path in self._true_modes and stat.S_ISREG(fs.fstat(descriptor).st_mode):
+                    fs.fchmod(descriptor, self._true_modes.pop(path))
 
     def glance(self, path: str) -> State:
         """The state without link target, attributes or hash."""
         try:
             holder, name = self.holder(path)
-            state = state_of(os.lstat(name, dir_fd=holder))
+            state = state_of(fs.lstat(name, dir_fd=holder))
         except OSError as error:
             if error.errno in _NOT_THERE:
                 return ABSENT
@@ -189,7 +190,7 @@ class Tree:
                 return state._replace(attributes=attributes) if attributes else state
             if state.kind == "link":
                 holder, name = self.holder(path)
-                return state._replace(target=os.readlink(name, dir_fd=holder))
+                return state._replace(target=fs.readlink(name, dir_fd=holder))
         except FileNotFoundError:
             return ABSENT
         return state
@@ -204,10 +205,10 @@ class Tree:
             raise
 
     @contextmanager
-    def listing(self, directory: str) -> Iterator[list[os.DirEntry[str]]]:
-        if not os.access(directory, os.X_OK):
+    def listing(self, directory: str) -> Iterator[list[fs.Entry]]:
+        if not fs.access(directory, os.X_OK):
             self.unlock(directory)
-        with self.reading(directory) as descriptor, os.scandir(descriptor) as found:
+        with self.reading(directory) as descriptor, fs.scandir(descriptor) as found:
             yield list(found)
 
     def is_spelled_so(self, path: str) -> bool:
@@ -240,7 +241,7 @@ class Tree:
         """Reading such a file would download it, or fail."""
         with suppress(OSError):
             holder, name = self.holder(path)
-            return host.is_online_only(os.lstat(name, dir_fd=holder))
+            return host.is_online_only(fs.lstat(name, dir_fd=holder))
         return False
 
     def beneath(self, directory: str) -> Iterator[tuple[str, int]]:
@@ -335,11 +336,11 @@ def ancestors(paths: Iterable[str]) -> set[str]:
 
 def drive_of(directory: str) -> str:
     """A name for the drive that lasts. Its device number may change each time that it is mounted."""
-    device, volume = os.stat(directory).st_dev, os.statvfs(directory)
+    device, volume = fs.stat(directory).st_dev, os.statvfs(directory)
     # XFS, FAT and macOS give the device number for an id. FUSE gives 0.
     if not volume.f_fsid or (volume.f_fsid ^ device) & 0xFFFFFFFF:
         return f"id {volume.f_fsid:x}"
-    with suppress(OSError), os.scandir("/dev/disk/by-uuid") as disks:
+    with suppress(OSError), fs.scandir("/dev/disk/by-uuid") as disks:
         for disk in disks:
             if disk.stat().st_rdev == device:
                 return f"uuid {disk.name}"
@@ -348,7 +349,7 @@ def drive_of(directory: str) -> str:
 
 def require_drive(directory: str, drive: str) -> None:
     # A directory that is gone would be made again on the drive of the nearest one above it.
-    while os.path.islink(directory) or not os.path.isdir(directory):
+    while fs.islink(directory) or not os.path.isdir(directory):
         directory = os.path.dirname(directory)
     if drive_of(directory) != drive:
         raise drive_is_missing(directory)
@@ -363,6 +364,6 @@ def drive_is_missing(directory: str) -> Problem:
 
 def _change_mode(holder: int, name: str, mode: int) -> None:
     try:
-        os.chmod(name, mode, dir_fd=holder, follow_symlinks=False)
+        fs.chmod(name, mode, dir_fd=holder, follow_symlinks=False)
     except (NotImplementedError, ValueError):  # how Python reports that it is a link by now
         raise OSError(errno.ELOOP, os.strerror(errno.ELOOP)) from None

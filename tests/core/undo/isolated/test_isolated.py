@@ -15,7 +15,7 @@ from obsigen.app.cli.main import main
 from obsigen.core.access.share import Share
 from obsigen.core.base.cancel import Cancel
 from obsigen.core.base.errors import Code, Refusal
-from obsigen.core.base.storage import state_dir
+from obsigen.core.system.storage import state_dir
 from obsigen.core.undo.isolated import copies
 from obsigen.core.undo.isolated.apply import apply_turn
 from obsigen.core.undo.isolated.copies import isolate, waiting_turns

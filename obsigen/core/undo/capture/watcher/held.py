@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from obsigen.core.access.git_settings import is_settings_file
-from obsigen.core.base.storage import closing_fd
+from obsigen.core.system.storage import closing_fd
 from obsigen.core.undo.capture.watcher.calls import Effect, Syscall
 from obsigen.core.undo.capture.watcher.inspection import Intent
 from obsigen.core.undo.capture.watcher.kernel import Memory, look_without_links

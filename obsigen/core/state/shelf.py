@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import IO, TYPE_CHECKING
 
 from obsigen.core.base.limits import MIB
-from obsigen.core.base.storage import cache_dir
+from obsigen.core.system.storage import cache_dir
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM

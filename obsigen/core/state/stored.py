@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from obsigen.core.base.encodings import settings_text
 from obsigen.core.base.errors import Problem
-from obsigen.core.base.storage import read_stored, write_private
+from obsigen.core.system.storage import read_stored, write_private
 
 
 class Stored(BaseModel):

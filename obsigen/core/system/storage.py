@@ -14,6 +14,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from obsigen.core.base.errors import Problem
+from obsigen.core.system import fs
 
 _XDG_VARIABLES = {"config": b"XDG_CONFIG_HOME", "state": b"XDG_STATE_HOME", "cache": b"XDG_CACHE_HOME"}
 raw_variables = posix.environ
@@ -35,10 +36,10 @@ USUAL_DAYS, MOST_DAYS = 7, 3650
 def open_private(path: Path, flags: int = os.O_RDWR) -> int:
     """Open a file that only this user can read, making it and its directory if need be."""
     try:
-        return os.open(path, flags | os.O_CREAT, 0o600)
+        return fs.open(path, flags | os.O_CREAT, 0o600)
     except FileNotFoundError:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return os.open(path, flags | os.O_CREAT, 0o600)
+        return fs.open(path, flags | os.O_CREAT, 0o600)
 
 
 @contextmanager
@@ -84,15 +85,15 @@ def write_private(path: Path, data: bytes, *, durable: bool = True) -> None:
 
 
 @contextmanager
-def locked(path: Path, operation: int = fcntl.LOCK_EX) -> Iterator[int]:
+def locked(path: Path, operation: int = fs.LOCK_EX) -> Iterator[int]:
     """Wait for the lock file at `path`, and hold it against other threads and processes."""
-    descriptor = open_private(path, os.O_RDWR | os.O_NOFOLLOW)
+    descriptor = open_private(path, os.O_RDWR | fs.O_NOFOLLOW)
     try:
-        fcntl.flock(descriptor, operation)
+        fs.flock(descriptor, operation)
         yield descriptor
     finally:
         # Closing is not enough: a child between fork and exec shares the lock.
-        fcntl.flock(descriptor, fcntl.LOCK_UN)
+        fs.flock(descriptor, fs.LOCK_UN)
         os.close(descriptor)
 
 
@@ -100,7 +101,7 @@ def try_lock(path: Path) -> int | None:
     """Take the lock file at `path` and give its descriptor, or None if someone holds it."""
     descriptor = open_private(path)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fs.flock(descriptor, fs.LOCK_EX | fs.LOCK_NB)
     except BlockingIOError:
         os.close(descriptor)
         return None
@@ -110,8 +111,8 @@ def try_lock(path: Path) -> int | None:
 def is_locked(path: Path) -> bool:
     """Whether the file or directory is locked exclusively, which shows that its owner is alive."""
     try:
-        with suppress(FileNotFoundError), closing_fd(os.open(path, os.O_RDONLY)) as descriptor:
-            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        with suppress(FileNotFoundError), closing_fd(fs.open(path, os.O_RDONLY)) as descriptor:
+            fs.flock(descriptor, fs.LOCK_SH | fs.LOCK_NB)
     except BlockingIOError:
         return True
     return False
@@ -152,7 +153,7 @@ def stamp_of(status: os.stat_result) -> object:
 
 def stamp_at(path: str) -> object:
     try:
-        return stamp_of(os.stat(path))
+        return stamp_of(fs.stat(path))
     except OSError:
         return None
 
@@ -189,7 +190,7 @@ def _environment(kind: str) -> tuple[bytes | None, ...]:
 
 
 def _real(path: str) -> Path:
-    return Path(os.path.realpath(os.path.expanduser(path)))
+    return Path(fs.realpath(fs.expanduser(path)))
 
 
 @lru_cache(maxsize=16)

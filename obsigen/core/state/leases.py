@@ -11,10 +11,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from obsigen.core.base.control import signal_runtimes
 from obsigen.core.base.errors import Problem
-from obsigen.core.base.storage import fixed_path, is_locked, locked, open_private, state_dir, try_lock
-from obsigen.core.base.stored import Stored, load, save
+from obsigen.core.state.control import signal_runtimes
+from obsigen.core.state.stored import Stored, load, save
+from obsigen.core.system import fs
+from obsigen.core.system.storage import fixed_path, is_locked, locked, open_private, state_dir, try_lock
 
 _USAGE = struct.Struct("<QQ")  # steps, bytes sent; versioned by the contract beside it
 _SECONDS_TO_END = 120
@@ -33,7 +34,7 @@ class Lease:
         self._id = turn_id
         self._marks: set[str] = set()
         self._descriptor: int | None = descriptor
-        used = os.pread(descriptor, _USAGE.size, 0).ljust(_USAGE.size, b"\0")
+        used = fs.pread(descriptor, _USAGE.size, 0).ljust(_USAGE.size, b"\0")
         self.steps, self.sent = map(int, _USAGE.unpack(used))
 
     @classmethod
@@ -45,7 +46,7 @@ class Lease:
         self.steps += steps
         self.sent += sent
         if self._descriptor is not None:
-            os.pwrite(self._descriptor, _USAGE.pack(self.steps, self.sent), 0)
+            fs.pwrite(self._descriptor, _USAGE.pack(self.steps, self.sent), 0)
 
     def mark(self, mark: str) -> None:
         """Tag the turn until it is over, so that other processes find it with `turns_marked`."""
@@ -151,7 +152,7 @@ def own_list() -> Iterator[Path]:
 
 
 def note_unsaved(listing: Path, paths: Iterable[str]) -> None:
-    if real := sorted({os.path.realpath(path) for path in paths}):
+    if real := sorted({fs.realpath(path) for path in paths}):
         save(listing, _UnsavedList(paths=real), durable=False)
     else:
         listing.unlink(missing_ok=True)
@@ -179,7 +180,7 @@ def is_open_in_office(path: str) -> bool:
         return False
     skipped = min(max(len(stem) - 6, 0), 2) if ending.lower().startswith((".do", ".rtf", ".odt")) else 0
     locks = {f"~${name}", f"~${name[skipped:]}", f".~lock.{name}#"}
-    return any(os.path.lexists(os.path.join(folder, lock)) for lock in locks) and os.path.isfile(path)
+    return any(os.path.lexists(fs.join(folder, lock)) for lock in locks) and os.path.isfile(path)
 
 
 def _mark_file(turn_id: str, mark: str) -> Path:

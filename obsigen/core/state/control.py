@@ -12,7 +12,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from obsigen.core.base.storage import open_private, state_dir
+from obsigen.core.system import fs
+from obsigen.core.system.storage import open_private, state_dir
 
 _RING, _PAUSE = b"!", b"p"
 _ANSWER_SECONDS = 3
@@ -25,7 +26,7 @@ def is_paused() -> bool:
     if _paused_in_memory:
         return True
     try:
-        os.lstat(f"{state_dir()}/paused")
+        fs.lstat(f"{state_dir()}/paused")
     except OSError as error:
         return error.errno != errno.ENOENT
     return True
@@ -38,7 +39,7 @@ def save_pause() -> bool:
         try:
             os.close(open_private(flag))  # empty, so it needs no block
         except OSError:
-            os.rename(state_dir() / "paused.spare", flag)  # and this needs no inode
+            fs.rename(state_dir() / "paused.spare", flag)  # and this needs no inode
     return os.path.lexists(flag)
 
 
@@ -72,7 +73,7 @@ class Doorbell:
         self._path = directory / f"{prefix}{os.getpid()}-{os.urandom(4).hex()}"
         draft = self._path.with_name(f".{self._path.name}")
         os.mkfifo(draft, 0o600)
-        self._descriptor = os.open(draft, os.O_RDWR | os.O_NONBLOCK)
+        self._descriptor = fs.open(draft, os.O_RDWR | fs.O_NONBLOCK)
         draft.rename(self._path)  # only once it is open, or a ring would delete it as a dead Runtime's
         _keep_spare_flag()
 
@@ -117,7 +118,7 @@ def _keep_spare_flag() -> None:
 
 def _ring(doorbell: Path, ring: bytes) -> int | None:
     try:
-        descriptor = os.open(doorbell, os.O_WRONLY | os.O_NONBLOCK)
+        descriptor = fs.open(doorbell, os.O_WRONLY | fs.O_NONBLOCK)
     except OSError as error:
         if error.errno == errno.ENXIO:  # its Runtime was killed
             with suppress(OSError):

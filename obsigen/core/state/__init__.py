@@ -1,0 +1,1 @@
+"""What the Runtime keeps for itself and shares between its processes."""
