@@ -27,6 +27,6 @@ if sys.platform == "linux":
     WAYS = {"watcher": PROGRAM, "snapshot": runtime_after(_ANOTHER_LISTENER)}
 else:
     WAYS = {"snapshot": PROGRAM}
-NO_TOOLKIT = runtime_after("from obsigen.dialogs import window; window._PYTHONS = ()")
+NO_TOOLKIT = runtime_after("from obsigen.core.system.host import host; host.TOOLKIT_PYTHONS = ()")
 """As on a desktop whose system has no Python, and so neither GTK's bindings nor Tk."""
 LARGE_MOVES = runtime_after(_EVERY_MOVE_IS_LARGE)

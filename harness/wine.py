@@ -23,7 +23,9 @@ _INSIDE = "OBSIGEN_TRIAL_HAS_ONLY_LOOPBACK"
 _RANDOM_NUMBERS = """
 #include <windows.h>
 BOOLEAN NTAPI SystemFunction036(PVOID, ULONG);
-__declspec(dllexport) BOOL WINAPI ProcessPrng(PBYTE data, SIZE_T size) { return SystemFunction036(data, size); }
+__declspec(dllexport) BOOL WINAPI ProcessPrng(PBYTE data, SIZE_T size) {
+    return SystemFunction036(data, size);
+}
 """
 
 
@@ -58,9 +60,9 @@ class Programs:
         self.folder.mkdir(parents=True, exist_ok=True)
         if not (self.python / "python.exe").exists():
             asyncio.run(self._install_from_conda())
-        target = ["--target", self.libraries, "--python-version", PYTHON, "--python-platform", "windows"]
-        pinned = ["--only-binary", ":all:", "--constraints", _ROOT / "packaging/constraints.txt"]
-        wanted = ["--requirements", _ROOT / "pyproject.toml", *for_tests]
+        target = ["--target", str(self.libraries), "--python-version", PYTHON, "--python-platform", "windows"]
+        pinned = ["--constraints", f"{_ROOT}/packaging/constraints.txt"]
+        wanted = ["--requirements", f"{_ROOT}/pyproject.toml", *for_tests]
         uv = [sys.executable, "-m", "uv", "--quiet", "pip", "install", "--python", sys.executable]
         subprocess.run([*uv, "--link-mode", "copy", *target, *pinned, *wanted], check=True)
         compiler = ["x86_64-w64-mingw32-gcc", "-shared", "-x", "c", "-", "-ladvapi32"]
@@ -96,7 +98,7 @@ class Computer:
             "HOME": str(self.prefix),
             "WINEPREFIX": str(self.prefix),
             "WINEDEBUG": "-all",
-            # The first would offer a download, the second crashes when queried, and the third waits after a crash.
+            # They would offer a download, crash when queried, and wait after a crash.
             "WINEDLLOVERRIDES": "mshtml,wbemprox,winedbg.exe=",
             "WINEPATH": f"{python};{python}\\Library\\bin",
         }

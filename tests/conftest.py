@@ -9,12 +9,13 @@ from datetime import UTC, datetime
 import pytest
 
 from harness.device import Device, run_cli
-from harness.terminal import Terminal
 from harness.validation import new_errors_of_stored_turns
 from obsigen.app.cli.main import main
 from obsigen.core.audit import chain
+from obsigen.core.system.host import host
 
 pytest_plugins = ["tests.support.sites"]
+collect_ignore = [] if sys.platform == "win32" else ["windows"]
 
 _DESKTOP = ("DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS", "SSH_AUTH_SOCK")
 _GROUPS = ("chat", "tenant", "nodes", "documents", "distribution", "forge")
@@ -22,6 +23,8 @@ _HEAVY_FIXTURES = {"browser", "libreoffice", "postgres", "running_desktop", "val
 
 # A shell ignores Ctrl-C for what it starts with `&`, and every program under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+if sys.platform != "win32":  # `nohup` does the same for a closed terminal
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def pytest_addoption(parser):
@@ -56,7 +59,8 @@ def home(tmp_path, monkeypatch):
     for name in list(os.environ):
         if name in _DESKTOP or name.startswith("XDG_") or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
-    monkeypatch.setenv("HOME", str(scratch))
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(scratch))
     monkeypatch.setenv("OBSIGEN_HOME", str(scratch / ".obsigen"))
     return scratch
 
@@ -84,7 +88,7 @@ def cli():
 
 @pytest.fixture
 def device(folder):
-    assert main(["share", str(folder), "--ask", "outside"]) == 0
+    assert main(["share", str(folder), *(["--ask", "outside"] if host.FENCE else [])]) == 0
     with Device() as running:
         yield running
 
@@ -108,6 +112,8 @@ def desktop(running_desktop):
 
 @pytest.fixture
 def terminal():
+    from harness.terminal import Terminal  # Windows has no pseudo-terminals
+
     with Terminal() as opened:
         yield opened
 

@@ -1,27 +1,20 @@
 """Has a file parsed by a worker in the fence, within limits of time and output."""
 
-import socket
 import subprocess
 import tempfile
-import threading
-import time
-from collections.abc import Iterable, Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterable
+from contextlib import closing
 
 from obsigen.core.base.cancel import Cancel
 from obsigen.core.base.errors import Code, Refusal
 from obsigen.core.base.visible import size_text
-from obsigen.core.fence.linux.bubblewrap import explain_failure
 from obsigen.core.fence.worker import start_worker
-from obsigen.core.system.host import host
 from obsigen.core.system.spawning import Pipes, TooMuchOutput, cannot_start
 from obsigen.core.system.storage import cache_dir
 
 SECONDS = 60
 MEMORY_BYTES = 2 << 30
 OUTPUT_BYTES = 64 << 20
-IDLE_SECONDS = 30
-_FORKING = "obsigen.content.forking"
 
 
 def run_parser(module: str, given: Iterable[bytes], cancel: Cancel) -> bytes:
@@ -40,131 +33,17 @@ def run_parser(module: str, given: Iterable[bytes], cancel: Cancel) -> bytes:
         try:
             output, complaint = pipes.read_to_end(SECONDS)
         except TimeoutError:
-            raise _too_much(f"more than {SECONDS} s") from None
+            raise too_much(f"more than {SECONDS} s") from None
         except TooMuchOutput:
-            raise _too_much(f"more than {size_text(OUTPUT_BYTES)} of text") from None
+            raise too_much(f"more than {size_text(OUTPUT_BYTES)} of text") from None
     cancel.check()
     if process.returncode and complaint.startswith(b"bwrap:"):
-        raise explain_failure(complaint.decode(errors="replace"))
+        raise fence_failure(complaint)
     if process.returncode and b"MemoryError" in complaint:
-        raise _too_much(f"more than {size_text(MEMORY_BYTES)} of memory")
+        raise too_much(f"more than {size_text(MEMORY_BYTES)} of memory")
     if process.returncode:
         raise Refusal(Code.INVALID, "That file could not be understood. It may be damaged, or too large.")
     return output
-
-
-def run_warm(module: str, kind: Sequence[str], given: Iterable[bytes], cancel: Cancel) -> bytes:
-    """As `run_parser` but in a fork of a worker that has done the module's `warm_up(*kind)`.
-
-    The output may be incomplete, so it must say how long it is.
-    """
-    if not host.HAS_FENCED_HELPERS:
-        return run_parser(module, given, cancel)
-    while True:
-        cancel.check()
-        worker, is_new = _idle.take()
-        try:
-            with cancel.calling(worker.process.kill):
-                output = worker.run((module, *kind), given)
-        except BaseException:
-            worker.stop()
-            cancel.check()
-            raise
-        if output is not None and not cancel.reason:
-            _idle.put(worker)
-            return output
-        complaint = worker.stop()
-        cancel.check()
-        if is_new:  # one that had served before may simply have ended
-            raise explain_failure(complaint.decode(errors="replace"))
-
-
-class _WarmWorker:
-    def __init__(self) -> None:
-        self._requests, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        try:
-            self.process = start_worker(
-                _FORKING, theirs.fileno(), subprocess.PIPE, MEMORY_BYTES, is_first=True
-            )
-        except OSError as error:
-            raise cannot_start(error) from error
-        finally:
-            theirs.close()
-        self.used_at = 0.0
-
-    def run(self, request: Sequence[str], given: Iterable[bytes]) -> bytes | None:
-        """None if the worker has ended without taking the job."""
-        job, theirs = socket.socketpair()
-        with job, theirs:
-            job.settimeout(SECONDS)
-            try:
-                socket.send_fds(self._requests, [" ".join(request).encode()], [theirs.fileno()])
-                theirs.close()
-                if job.recv(1) != b"+":
-                    return None
-            except OSError:
-                return None
-            try:
-                return _exchange(job, given)
-            except TimeoutError:
-                raise _too_much(f"more than {SECONDS} s") from None
-
-    def stop(self) -> bytes:
-        """Gives its error output."""
-        self._requests.close()
-        self.process.kill()
-        return self.process.communicate()[1]
-
-
-def _exchange(job: socket.socket, given: Iterable[bytes]) -> bytes:
-    output = bytearray()
-    with suppress(ConnectionError):  # it has died, and the short output will say so
-        for chunk in given:
-            job.sendall(chunk)
-        job.shutdown(socket.SHUT_WR)
-        deadline = time.monotonic() + SECONDS
-        while chunk := job.recv(1 << 18):
-            output += chunk
-            if len(output) > OUTPUT_BYTES:
-                raise _too_much(f"more than {size_text(OUTPUT_BYTES)} of text")
-            job.settimeout(max(deadline - time.monotonic(), 0.001))
-    return bytes(output)
-
-
-class _IdleWorkers:
-    def __init__(self) -> None:
-        self._workers: list[_WarmWorker] = []
-        self._lock = threading.Lock()
-        self._is_swept = False
-
-    def take(self) -> tuple[_WarmWorker, bool]:
-        """The one that was used last, and whether it is a new one."""
-        with self._lock:
-            if self._workers:
-                return self._workers.pop(), False
-        return _WarmWorker(), True
-
-    def put(self, worker: _WarmWorker) -> None:
-        with self._lock:
-            worker.used_at = time.monotonic()
-            self._workers.append(worker)
-            if not self._is_swept:
-                self._is_swept = True
-                threading.Thread(target=self._sweep, name="idle workers", daemon=True).start()
-
-    def _sweep(self) -> None:
-        while True:
-            with self._lock:
-                while self._workers and self._workers[0].used_at + IDLE_SECONDS <= time.monotonic():
-                    self._workers.pop(0).stop()
-                if not self._workers:
-                    self._is_swept = False
-                    return
-                rest = self._workers[0].used_at + IDLE_SECONDS - time.monotonic()
-            time.sleep(max(rest, 0))
-
-
-_idle = _IdleWorkers()
 
 
 def start_parser(module: str) -> subprocess.Popen[bytes]:
@@ -175,5 +54,11 @@ def start_parser(module: str) -> subprocess.Popen[bytes]:
         raise cannot_start(error) from error
 
 
-def _too_much(what: str) -> Refusal:
+def fence_failure(complaint: bytes) -> Refusal:
+    from obsigen.core.fence.linux.bubblewrap import explain_failure
+
+    return explain_failure(complaint.decode(errors="replace"))
+
+
+def too_much(what: str) -> Refusal:
     return Refusal(Code.TOO_LARGE, f"Reading that file takes {what}. Take it apart with a command instead.")

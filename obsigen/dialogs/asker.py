@@ -210,7 +210,7 @@ def copy_to_clipboard(text: str) -> bool:
     """With whichever of the desktop's own tools is there."""
     variables = desktop_environment()
     tools = [(name, options) for needed, name, options in _CLIPBOARD_TOOLS if variables.get(needed)]
-    if host.NAME == "darwin" and has_own_home():
+    if "alert" in host.DIALOGS and has_own_home():
         tools, variables = [("pbcopy", ())], variables | {"LC_CTYPE": "UTF-8"}
     for name, options in tools:
         if program := trusted_program(name):
@@ -231,14 +231,13 @@ def copy_to_clipboard(text: str) -> bool:
 
 
 def _desktop_surfaces() -> list[Callable[[Cancel], Surface]]:
-    if host.NAME == "darwin":
-        return [mac_alert]
-    return [partial(toolkit_window, "GTK"), partial(toolkit_window, "Tk"), _notifications]
+    others: dict[str, Callable[[Cancel], Surface]] = {"alert": mac_alert, "notifications": _notifications}
+    return [others.get(kind) or partial(toolkit_window, kind) for kind in host.DIALOGS]
 
 
 def _tell_on_desktop(title: str, text: str) -> None:
     """A notice that needs no answer."""
-    if host.NAME == "darwin":
+    if "alert" in host.DIALOGS:
         tell_on_mac(title, text)
         return
     with suppress(Unavailable), closing(_notifications(Cancel())) as notifications:

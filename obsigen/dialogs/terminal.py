@@ -1,14 +1,12 @@
-"""Asks in the Runtime's own terminal. That is /dev/tty: under `stdio` the standard streams are the wire."""
+"""Asks in the Runtime's own terminal. Not on its standard streams, which under `stdio` are the wire."""
 
-import os
-import select
-import termios
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
 from obsigen.core.access.questions import Answer, Question
 from obsigen.core.base.cancel import Cancel
+from obsigen.core.system.keyboard import Keyboard
 from obsigen.dialogs.surface import MORE, Page, Unavailable, Wait, leaf_through, paginate
 
 _WORDS: dict[str, tuple[str, ...]] = {
@@ -23,7 +21,6 @@ _INDENT = "  | "
 _FRAME_ROWS = 8  # The title, the agent's words and the prompt, each of which may wrap.
 _FIRST_WIDE_CHARACTER = "\u0530"  # Latin, Greek and Cyrillic come before it.
 _NOTICE_S = 2.0
-_LOCAL_MODES = 3
 
 
 class Terminal:
@@ -31,26 +28,18 @@ class Terminal:
 
     def __init__(self) -> None:
         try:
-            self._tty = os.open("/dev/tty", os.O_RDWR | os.O_NOCTTY | os.O_NONBLOCK)
+            self._keyboard = Keyboard()
         except OSError as error:
             raise Unavailable from error
-        if not self._is_ours():
+        if not self._keyboard.is_ours():
             self.close()
             raise Unavailable
-        columns, rows = os.get_terminal_size(self._tty)
+        columns, rows = self._keyboard.size()
         self._cut = partial(
             cut_for_terminal,
             columns=max(20, (columns or 80) - len(_INDENT)),
             rows=max(4, (rows or 24) - _FRAME_ROWS),
         )
-
-    def _is_ours(self) -> bool:
-        """Not while we run in the background, or under a full-screen program that reads the keys."""
-        try:
-            by_lines = termios.tcgetattr(self._tty)[_LOCAL_MODES] & termios.ICANON
-            return bool(by_lines) and os.tcgetpgrp(self._tty) == os.getpgrp()
-        except (OSError, termios.error):
-            return False
 
     def ask(self, question: Question, wait: Wait) -> Answer:
         return leaf_through(paginate(question, self._cut), self._show, wait)
@@ -62,7 +51,7 @@ class Terminal:
             self._write(f"\n{page.title}\n{body}", wait)
             pressed = self._prompt(page, wait)
             return pressed
-        except (OSError, termios.error) as error:
+        except OSError as error:
             raise Unavailable from error
         finally:
             if pressed is None:
@@ -72,7 +61,7 @@ class Terminal:
         self._say(f"{title}\n{text}\n")
 
     def close(self) -> None:
-        os.close(self._tty)
+        self._keyboard.close()
 
     def _prompt(self, page: Page, wait: Wait) -> str | None:
         keys = {press: _WORDS[press][0] for press in page.buttons}
@@ -81,7 +70,7 @@ class Terminal:
         choices = "  ".join(f"[{keys[press]}] {label}" for press, label in page.buttons.items())
         while wait.next_slice():
             # What was typed before the question was on screen is no answer to it.
-            termios.tcflush(self._tty, termios.TCIFLUSH)
+            self._keyboard.discard_input()
             self._write(f"{choices}, then Enter: ", wait)
             if (typed := self._read_line(wait)) is None:
                 break
@@ -94,11 +83,11 @@ class Terminal:
 
     def _read_line(self, wait: Wait) -> str | None:
         while seconds := wait.next_slice():
-            if select.select([self._tty], [], [], seconds)[0]:
-                if not self._is_ours():
+            if self._keyboard.has_input(seconds):
+                if not self._keyboard.is_ours():
                     raise Unavailable
-                with suppress(BlockingIOError):
-                    return os.read(self._tty, 4096).decode(errors="replace").strip().casefold()
+                if (line := self._keyboard.read_line()) is not None:
+                    return line.strip().casefold()
         return None
 
     def _say(self, text: str) -> None:
@@ -109,9 +98,7 @@ class Terminal:
         """Never blocks past the wait, even when the user has stopped the output with Ctrl-S."""
         data = text.encode()
         while data and (seconds := wait.next_slice()):
-            if select.select([], [self._tty], [], seconds)[1]:
-                with suppress(BlockingIOError):
-                    data = data[os.write(self._tty, data) :]
+            data = data[self._keyboard.write(data, seconds) :]
 
 
 def cut_for_terminal(text: str, columns: int, rows: int) -> Iterator[str]:

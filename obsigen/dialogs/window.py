@@ -10,12 +10,11 @@ from pathlib import Path
 import obsigen
 from obsigen.core.access.questions import Answer, Question
 from obsigen.core.base.cancel import Cancel
-from obsigen.core.system.session import desktop_environment, has_own_home
+from obsigen.core.system.host import host
+from obsigen.core.system.session import desktop_environment, has_own_home, has_screen
 from obsigen.core.system.spawning import Pipes, TooMuchOutput
 from obsigen.dialogs.surface import Unavailable, Wait
 
-# The system's own Python, whose packages include the toolkits. Never PATH, which may lead into a share.
-_PYTHONS = ("/usr/bin/python3", "/run/current-system/sw/bin/python3")
 _START = "import sys; sys.path.append(sys.argv[1]); from {}.toolkits.{} import main; main()"
 _START_S = 20.0
 _ANSWER_BYTES = 65536
@@ -44,6 +43,7 @@ class Window:
                 cwd="/",
                 env=desktop_environment(),
                 start_new_session=True,
+                creationflags=host.CREATION_FLAGS,
             )
         except OSError as error:
             raise Unavailable from error
@@ -70,7 +70,7 @@ class Window:
         """None when the wait is over. A child that ends without an answer is unavailable, not a no."""
         while seconds := wait.next_slice():
             try:
-                return self._pipes.read_line(seconds).decode(errors="replace")
+                return self._pipes.read_line(seconds).decode(errors="replace").removesuffix("\r")
             except TimeoutError:
                 continue
             except (EOFError, TooMuchOutput):
@@ -80,8 +80,8 @@ class Window:
 
 def toolkit_window(toolkit: str, cancel: Cancel) -> Window:
     """`toolkit` is GTK or Tk."""
-    python = next(filter(os.path.exists, _PYTHONS), None)
-    if not python or not any(map(desktop_environment().get, ("DISPLAY", "WAYLAND_DISPLAY"))):
+    python = next(filter(os.path.exists, host.TOOLKIT_PYTHONS), None)
+    if not python or not has_screen():
         raise Unavailable
     start, packages = _START.format(__package__, toolkit.lower()), str(Path(obsigen.__file__).parents[1])
     return Window(f"a window ({toolkit})", [python, "-I", "-B", "-c", start, packages], cancel)

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from pydantic import Field
 
@@ -13,11 +14,11 @@ from obsigen.core.access.disclosure import refuse_markers
 from obsigen.core.access.launch import Launch
 from obsigen.core.access.paths import SharedPath, is_within, not_found, resolve, share_named, shown_name
 from obsigen.core.access.share import HostText, Share
-from obsigen.core.access.shell.classes import any_program, classify
+from obsigen.core.access.shell.classes import any_program, classify, unparsed
 from obsigen.core.access.shell.programs import Risk
 from obsigen.core.access.survey import learn_settings
 from obsigen.core.base.errors import Code, Refusal
-from obsigen.core.fence.process import Outcome
+from obsigen.core.fence.process import Outcome, require_fence
 from obsigen.core.road.admission import judge
 from obsigen.core.road.call import Arguments, Call, Scope, tool
 from obsigen.core.road.commands import Running
@@ -25,19 +26,25 @@ from obsigen.core.road.jobs import announce
 from obsigen.core.road.launches import approve_command
 from obsigen.core.road.request import MAX_COMMAND_LENGTH, MAX_HOSTS_A_CALL
 from obsigen.core.road.start import start
-from obsigen.core.system.spawning import END_OF_INPUT, Terminal
+from obsigen.core.system import fs
+from obsigen.core.system.host import host
+from obsigen.core.system.spawning import END_OF_INPUT
 from obsigen.git_front import CONSENT_OPTION
 from obsigen.tools.command_result import CommandResult
 
+if TYPE_CHECKING:
+    from obsigen.core.system.posix.spawning import Terminal
+
 _MOST_SECRETS = 20
 _SEARCHERS = frozenset({"grep", "egrep", "fgrep", "rg"})
+_NEED_THE_FENCE = ("tty", "keep", "hosts", "secrets")
 _TERMINAL_SIZE = 50, 250
 _ALONE = re.compile(r"(\s*(?:cd [^\s;&|<>`$()]+ && )?git )([^;&|<>`$\n]*)\s*")
 
 
 class RunCommand(Arguments):
     folder: str = Field(description="The name of a shared folder, from list_folders.")
-    command: str = Field(min_length=1, description="A Bash command line.")
+    command: str = Field(min_length=1, description=f"A {host.SHELL_NAME} command line.")
     purpose: str | None = Field(None, description="What it is for, in one plain sentence for the user.")
     cwd: str | None = Field(None, description="Where to run it: a path in that folder. Default: its top.")
     stdin: str | None = Field(None, description="Text for standard input. Without it, input ends at once.")
@@ -60,10 +67,6 @@ class RunCommand(Arguments):
     )
     tty: bool = Field(False, description="Give it a terminal; with `background`, type into it by job_input.")
     keep: bool = Field(False, description="A job that outlives the turn, such as a server for the user.")
-
-
-def shell_argv(line: str) -> tuple[str, ...]:
-    return ("/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh", "-c", "--", line)
 
 
 @tool(
@@ -93,8 +96,20 @@ def run_command(call: Call, arguments: RunCommand) -> CommandResult:
     return CommandResult.of(call, running, outcome)
 
 
+if not host.FENCE:
+    run_command.description = (
+        f"Run a {host.SHELL_NAME} line on the user's computer. There is no fence, so the user is asked every "
+        f"time: prefer the file tools. `{'`, `'.join(_NEED_THE_FENCE)}` are refused.\n\n"
+        "A command that ran is a success whatever its exit code."
+    )
+
+
 def _run(call: Call, arguments: RunCommand) -> tuple[Running, Outcome]:
     _check_line(arguments.command)
+    for name in _NEED_THE_FENCE:
+        if getattr(arguments, name):
+            require_fence(f"`{name}`")
+    arguments = arguments if host.FENCE else arguments.model_copy(update={"outside_fence": True})
     if arguments.outside_fence and (arguments.tty or arguments.keep):
         raise Refusal(Code.INVALID, "`tty` and `keep` work only in the fence. Leave out outside_fence.")
     if arguments.tty and arguments.stdin is not None:
@@ -104,7 +119,7 @@ def _run(call: Call, arguments: RunCommand) -> tuple[Running, Outcome]:
     call.subject = shown_name(share.name)
     cwd = _working_directory(call, share, arguments.cwd)
     secrets = [_secret_named(shares, cwd, text) for text in arguments.secrets or ()]
-    command = classify(arguments.command)
+    command = classify(arguments.command) if host.FENCE else unparsed(arguments.command)
     # Secrets in the settings files that it names are learned first, to be redacted from its output.
     read = [*command.paths, *(["*[Mm]akefile"] if "make" in command.programs else [])]
     learn_settings(read, cwd.seen, shares, searches=not _SEARCHERS.isdisjoint(command.programs))
@@ -114,7 +129,7 @@ def _run(call: Call, arguments: RunCommand) -> tuple[Running, Outcome]:
         command = any_program(arguments.command)
     command = replace(command, has_terminal=arguments.tty, is_kept=arguments.keep)
     launch = Launch(
-        argv=shell_argv(arguments.command),
+        argv=host.shell_argv(arguments.command),
         share=share,
         shares=shares,
         cwd=cwd.seen,
@@ -147,7 +162,9 @@ def _line_that_asks(line: str, outcome: Outcome) -> str | None:
     return f"{alone[1]}-c {shlex.quote(f'{CONSENT_OPTION}={outcome.wants_consent}')} {alone[2]}"
 
 
-def _terminal(launch: Launch) -> Terminal:
+def _terminal(launch: Launch) -> "Terminal":
+    from obsigen.core.system.posix.spawning import Terminal
+
     terminal = Terminal(*_TERMINAL_SIZE)
     terminal.stop_echo()  # so that whatever it prints is its answer
     if not launch.background:  # nobody can type, so its input ends
@@ -176,7 +193,7 @@ def _working_directory(call: Call, share: Share, text: str | None) -> SharedPath
     """`text` is a path like any other, or else is relative to the folder."""
     call.require_tool(share)
     text = text or "."
-    spellings = [text] if text.startswith(("/", "~")) else [f"{share.name}/{text}", text]
+    spellings = [text] if text.startswith("~") or fs.isabs(text) else [f"{share.name}/{text}", text]
     path = resolve(spellings[0], call.working_shares())
     with suppress(Refusal):
         if not os.path.isdir(path.absolute) or text.partition("/")[0] == share.name:

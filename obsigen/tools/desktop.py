@@ -4,9 +4,6 @@ What opens it runs outside the fence, so only kinds that hold no program are han
 """
 
 import os
-import shutil
-import subprocess
-import threading
 import zipfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,11 +14,8 @@ from obsigen.core.access.paths import locate
 from obsigen.core.access.share import load_settings
 from obsigen.core.base.errors import Code, Refusal
 from obsigen.core.system import fs
-from obsigen.core.system.host import host
-from obsigen.core.system.session import desktop_environment
+from obsigen.core.system.desktop import NoDesktop, open_on_desktop
 
-# Some openers wait for the application, so one that has not failed by then has worked.
-_FAILS_WITHIN_S = 2
 _MACROS = ("vbaproject", "macrosheets/", "activex/", "basic/", "scripts/")
 # A desktop may go by the content, and would take these for a launcher or a web page.
 _ACTIVE_TEXT = (b"[desktop entry]", b"<html", b"<!doctype", b"<script", b"<svg", b"<?xml")
@@ -61,28 +55,13 @@ def check_document(file: OpenFile) -> None:
 
 
 def show(path: str, *, in_folder: bool) -> None:
-    environment = {**desktop_environment(), "PATH": _path_outside_shares()}
-    if host.NAME == "linux":
-        name, arguments = "xdg-open", [os.path.dirname(path) if in_folder else path]
-    else:
-        name, arguments = "open", ["-R", path] if in_folder else [path]
-    has_screen = host.NAME != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & environment.keys()
-    if not (has_screen and (opener := shutil.which(name, path=environment["PATH"]))):
-        raise Refusal(Code.INVALID, f"Obsigen Runtime can't reach a desktop there. Open {path} yourself.")
-    child = subprocess.Popen(
-        [opener, *arguments],
-        env=environment,
-        cwd="/",
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    )
     try:
-        if child.wait(_FAILS_WITHIN_S):
+        if not open_on_desktop(path, in_folder=in_folder, search_path=_path_outside_shares()):
             raise Refusal(Code.INVALID, f"No application there opened it. Open {path} yourself.")
-    except subprocess.TimeoutExpired:
-        threading.Thread(target=child.wait, daemon=True).start()
+    except NoDesktop:
+        raise Refusal(
+            Code.INVALID, f"Obsigen Runtime can't reach a desktop there. Open {path} yourself."
+        ) from None
 
 
 def _path_outside_shares() -> str:

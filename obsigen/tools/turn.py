@@ -24,11 +24,11 @@ from obsigen.core.system.host import host
 from obsigen.core.undo.changes import CACHES, Summary, summarize
 from obsigen.core.undo.history import find_turn
 from obsigen.tools.command_result import CommandResult
-from obsigen.tools.commands import shell_argv
 from obsigen.tools.files.fields import Lost, Note, lost_in, when_given
 from obsigen.tools.wording import MOST_NAMED, PAGE_BYTES, aside, both_ends, join_lines
 
 _SCRIPTS = "The command `obsigen-python x.py` has openpyxl, xlsxwriter, docx, pptx, pypdf, reportlab, PIL."
+_UNFENCED = f"Commands run in {host.SHELL_NAME}, with no fence and the whole network. Each one asks the user."
 _PLACES_NAMED = 5
 _WARNING = " (the user's tools may run it unasked: say so)"
 _HISTORY = re.compile(r"(.+?)/\.git/(?:refs/heads/|logs/refs/heads/)")
@@ -50,7 +50,7 @@ class FolderStatus(Result):
     def of(cls, share: Share, *, plan: bool = False) -> "FolderStatus":
         return cls(
             name=shown_name(share.name),
-            network=share.network,
+            network=share.network if host.FENCE else Network.ON,
             read_only=share.read_only or plan,
             isolated=share.isolated,
             available=os.path.isdir(share.path),
@@ -187,8 +187,9 @@ def list_folders(call: Call, _: NoArguments) -> Folders:
         return Folder(**dict(FolderStatus.of(share, plan=call.turn.contract.plan)), hosts=list(hosts))
 
     shares = call.turn.shares
-    has_scripts = host.HAS_FENCED_HELPERS and any(share.allows("run_command") for share in shares)
-    return Folders(folders=list(map(listed, shares)), note=_SCRIPTS if has_scripts else None)
+    about_commands = _SCRIPTS if host.HAS_FENCED_HELPERS else None if host.FENCE else _UNFENCED
+    has_commands = any(share.allows("run_command") for share in shares)
+    return Folders(folders=list(map(listed, shares)), note=about_commands if has_commands else None)
 
 
 @tool("End the turn", wording=Ended.worded, scope=Scope.TURN, writes=True)
@@ -286,7 +287,7 @@ def _verify_changed_folders(call: Call) -> Verification | None:
 def _verify(call: Call, share: Share, line: str) -> Verification:
     call.request.report("Verifying the changes")
     try:
-        running = start(call, classify(line), approve_verification(call, share, shell_argv(line)))
+        running = start(call, classify(line), approve_verification(call, share, host.shell_argv(line)))
         result = CommandResult.of(call, running, running.wait(call.request))
         exit_code, output = result.exit_code, "\n".join([result.stdout + result.stderr, *result.notes])
     except Refusal as refusal:

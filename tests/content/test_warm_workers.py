@@ -10,7 +10,7 @@ import pytest
 
 from harness.device import run_cli
 from harness.observing import wait_until
-from obsigen.content import parser
+from obsigen.content import warm_workers
 from obsigen.core.base.cancel import Cancel
 from obsigen.core.state.shelf import Shelf
 from obsigen.core.system.storage import cache_dir
@@ -40,16 +40,16 @@ def job(tmp_path, monkeypatch):
     (library / "taken_over-1.dist-info").mkdir()
     (library / "taken_over.py").write_text(TAKEN_OVER)
     monkeypatch.syspath_prepend(library)
-    monkeypatch.setattr(parser, "_idle", parser._IdleWorkers())
-    monkeypatch.setattr(parser, "IDLE_SECONDS", 2)
-    return lambda code: parser.run_warm("taken_over", (), [code.encode()], Cancel()).decode().strip()
+    monkeypatch.setattr(warm_workers, "_idle", warm_workers._IdleWorkers())
+    monkeypatch.setattr(warm_workers, "IDLE_SECONDS", 2)
+    return lambda code: warm_workers.run_warm("taken_over", (), [code.encode()], Cancel()).decode().strip()
 
 
 @linux_only
 @pytest.mark.slow
 def test_one_worker_serves_job_after_job_and_then_leaves(job):
     assert job("print(STARTED)") == job("print(STARTED)") != ""
-    (worker,) = parser._idle._workers
+    (worker,) = warm_workers._idle._workers
     wait_until(lambda: worker.process.poll() is not None)
     assert job("print(MARK)") == "clean"
 

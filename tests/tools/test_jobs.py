@@ -150,7 +150,7 @@ def test_a_reader_who_falls_behind_is_told_how_much_is_gone():
     output = Output(20)
     output.add(b"".join(b"%04d\n" % number for number in range(10)))
     assert output.since(45).data == b"0009\n"
-    assert output.since(20)[1:4] == (b"[... 25 bytes left out ...]\n0009\n", 50, True)
+    assert output.since(20)[1:3] == (b"[... 25 bytes left out ...]\n0009\n", 50)
 
 
 @pytest.mark.slow

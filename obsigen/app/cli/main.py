@@ -8,7 +8,8 @@ import sys
 from collections.abc import Sequence
 
 from obsigen.core.base.errors import Problem
-from obsigen.core.system import fs, require_supported_system
+from obsigen.core.system import require_supported_system
+from obsigen.core.system.keyboard import prepare_output
 
 FAILED, INTERRUPTED = 1, 130
 
@@ -23,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:  # as in `audit | head`
-        os.dup2(fs.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILED
     except Exception as error:
         from obsigen.dialogs.console import warn
@@ -57,5 +58,6 @@ def _explain(error: Exception) -> str:
 
 def _print_any_name() -> None:
     """Print a letter that the terminal's encoding lacks as an escape, rather than fail."""
+    prepare_output()
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
         reconfigure(errors="backslashreplace")

@@ -9,6 +9,7 @@ from typing import NoReturn
 
 from obsigen import __version__
 from obsigen.app.service.housekeeping import prune
+from obsigen.core.system.host import host
 from obsigen.dialogs.console import say, styled, warn
 
 PROGRAM = "obsigen-runtime"
@@ -52,6 +53,12 @@ _GROUPS = {
         "completion": "print the completion script for your shell",
     },
 }
+_NEED_THE_FENCE = ("agent", "open", "exec", "check")
+if not host.FENCE:
+    _GROUPS = {
+        title: {name: group[name] for name in group if name not in _NEED_THE_FENCE}
+        for title, group in _GROUPS.items()
+    }
 COMMANDS = {name: summary for group in _GROUPS.values() for name, summary in group.items()}
 _EXAMPLES = f"""\
   {PROGRAM} login https://obsigen.example.com
@@ -89,6 +96,9 @@ def dispatch(words: list[str], *, is_program: bool) -> int:
     if words[:1] == ["help"]:
         words = [*words[1:2], "--help"]
     name = words[0] if words else "status"
+    if name in _NEED_THE_FENCE and not host.FENCE:
+        warn(f"`{name}` needs the fence, and this system has none. Use it on Linux, or in WSL 2.")
+        return 1
     if name in COMMANDS:
         arguments = describe_command(name, _Parser(f"{PROGRAM} {name}")).parse_args(words[1:])
         prune()

@@ -13,7 +13,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Self
 
-from obsigen.core.system.spawning import END_OF_INPUT, Terminal
+from obsigen.core.system.posix.spawning import Terminal
+from obsigen.core.system.spawning import END_OF_INPUT
 
 _Modes = list[Any]
 

@@ -61,6 +61,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 def with_options(share: Share, arguments: argparse.Namespace) -> Share:
     given = vars(arguments)
+    _refuse_what_needs_the_fence(given)
     plain = ("name", "network", "ask", "read_only", "isolated")
     changes: dict[str, Any] = {option: given[option] for option in plain if given[option] is not None}
     if arguments.name is not None:
@@ -78,6 +79,18 @@ def with_options(share: Share, arguments: argparse.Namespace) -> Share:
     changed = Share.model_validate(share.model_dump() | changes)
     _refuse_useless_options(changed, arguments)
     return changed
+
+
+def _refuse_what_needs_the_fence(given: dict[str, Any]) -> None:
+    typed = [
+        f"--{option}" for option in ("network", "verify", "allow", "see", "lend", "host") if given[option]
+    ]
+    typed += ["--ask outside"] if given["ask"] == Asking.OUTSIDE else []
+    if typed and not host.FENCE:
+        raise Problem(
+            f"{typed[0]} needs the fence, and this system has none: every command asks, and has all your "
+            "rights. Leave it out."
+        )
 
 
 def _refuse_useless_options(share: Share, arguments: argparse.Namespace) -> None:
@@ -99,6 +112,11 @@ def _refuse_useless_options(share: Share, arguments: argparse.Namespace) -> None
 
 def describe_share(share: Share) -> list[str]:
     terms = [f"network {share.network}", _ASKING[share.ask]]
+    if not host.FENCE:
+        terms = [
+            "no fence",
+            _ASKING[share.ask] if share.ask is Asking.ALWAYS else "asks before every command",
+        ]
     terms += [
         term for term, is_set in (("read-only", share.read_only), ("isolated", share.isolated)) if is_set
     ]

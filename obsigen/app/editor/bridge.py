@@ -2,8 +2,6 @@
 
 import json
 import os
-import signal
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -28,7 +26,9 @@ from obsigen.core.state.control import is_paused
 from obsigen.core.state.leases import note_unsaved, turns_marked, use_of
 from obsigen.core.state.stored import first_fault
 from obsigen.core.system import fs, keychain
+from obsigen.core.system.host import host
 from obsigen.core.system.storage import locked, open_private, state_dir, try_lock
+from obsigen.core.system.waiting import exit_on_stop, request_stop
 from obsigen.wire.link.status import (
     CONNECTING,
     Login,
@@ -75,13 +75,12 @@ class Hosting:
                 time.sleep(_RELOAD_S if turns_marked("live") else 0)
                 if not _has_windows():
                     break
-        os.kill(os.getpid(), signal.SIGTERM)
+        request_stop()
 
     def keep_up(self, run_link: Callable[[], object]) -> None:
         """On the main thread, until a signal. `run_link` takes the signals over while it runs."""
         while not self._leaving:
-            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-                signal.signal(number, lambda *_: sys.exit(0))
+            exit_on_stop()
             try:
                 if self._should_take_link():
                     self._holds_link = True
@@ -235,6 +234,7 @@ def _status_of(folder: str, own_fault: str | None) -> dict[str, object]:
         "detail": detail,
         "older_runtime": older_run_holds_link(),
         "paused": is_paused(),
+        "fenced": bool(host.FENCE),
         "share": share.model_dump() | {"name": shown_name(share.name)} if share else None,
         "shares": [{"name": shown_name(each.name), "path": each.path} for each in shares],
         "open_turns": sorted(turns_marked(use_of(path))),
@@ -242,6 +242,9 @@ def _status_of(folder: str, own_fault: str | None) -> dict[str, object]:
 
 
 def _fence_fault() -> str | None:
+    """Why no command can run. Where the system has no fence at all, they run without one."""
+    if not host.FENCE:
+        return None
     with closing(Fence(load_settings().limits)) as fence:
         try:
             fence.check()

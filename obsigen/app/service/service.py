@@ -1,6 +1,5 @@
 """A running Runtime: it holds the turns, and acts at once on what other commands change."""
 
-import signal
 import threading
 import time
 from collections import deque
@@ -26,7 +25,8 @@ from obsigen.core.road.request import MAX_CALLS_IN_FLIGHT, MAX_OPEN_TURNS, PAUSE
 from obsigen.core.road.road import serve_user
 from obsigen.core.road.turns import Turn, Turns
 from obsigen.core.state.control import Doorbell, is_paused
-from obsigen.core.system.spawning import waking_main_thread
+from obsigen.core.system.host import host
+from obsigen.core.system.waiting import on_stop
 from obsigen.dialogs.asker import Dialogs
 from obsigen.dialogs.console import warn
 from obsigen.tools.turn import FolderStatus, NoArguments, end_turn
@@ -67,11 +67,8 @@ class Service:
         self._supervisor = threading.Thread(target=self._supervise, name="doorbell", daemon=True)
 
     def __enter__(self) -> Self:
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) is not signal.SIG_IGN or number is not signal.SIGHUP:  # nohup
-                signal.signal(number, lambda *_: self.stopped.set())
+        self._signals.enter_context(on_stop(self.stopped.set))
         self._doorbell = Doorbell()
-        self._signals.enter_context(waking_main_thread())
         self.fence.prepare(self.device.shares)
         self._supervisor.start()
         return self
@@ -113,6 +110,7 @@ class Service:
     def status(self) -> dict[str, Any]:
         folders = [FolderStatus.of(share).model_dump() for share in self.shares()]
         status = {"paused": is_paused(), "version": __version__, "folders": folders}
+        status |= {} if host.FENCE else {"fenced": False}
         return (
             status | {"confines": True} | fleet_status(self._tenant, self.fence) if self._tenant else status
         )

@@ -31,8 +31,9 @@ from obsigen.content.documents.jobs import (
     View,
     Written,
 )
-from obsigen.content.parser import run_warm
+from obsigen.content.parser import run_parser
 from obsigen.content.text.decoding import is_document
+from obsigen.content.warm_workers import run_warm
 from obsigen.core.access.credentials import HEAD_BYTES, key_file_kind
 from obsigen.core.access.disclosure import check_picture, check_raw_bytes, is_hidden_member, secret_member
 from obsigen.core.access.opening import OpenFile
@@ -42,6 +43,7 @@ from obsigen.core.base.limits import DOCUMENT_BYTES
 from obsigen.core.base.redaction import CONTEXT_CHARS, known_values, redact
 from obsigen.core.base.visible import count_text, size_text
 from obsigen.core.state.shelf import shelf
+from obsigen.core.system.host import host
 
 A = TypeVar("A", bound=Answer)
 
@@ -95,7 +97,10 @@ def perform(job: Job, source: Source, expected: type[A], cancel: Cancel) -> tupl
         with _workers:
             cancel.check()
             given = itertools.chain([pickle.dumps(job)], source.chunks())
-            output = run_warm(_WORKER, _kind_of(job, source), given, cancel)
+            if host.HAS_FENCED_HELPERS:
+                output = run_warm(_WORKER, _kind_of(job, source), given, cancel)
+            else:
+                output = run_parser(_WORKER, given, cancel)
     except Refusal as refusal:
         cancel.check()
         raise Refusal(refusal.code, f"{source.shown}: {refusal.message}".removeprefix(": ")) from None

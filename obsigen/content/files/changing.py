@@ -27,8 +27,7 @@ from obsigen.core.base.cancel import Cancel
 from obsigen.core.base.errors import Code, Refusal
 from obsigen.core.base.limits import PAGE_SECONDS, TREE_ENTRIES
 from obsigen.core.system import fs
-from obsigen.core.system.files import create_file, relink, remove_tree, replace_file
-from obsigen.core.system.host import host
+from obsigen.core.system.files import create_file, relink, remove_tree, replace_file, try_rename_exclusive
 from obsigen.core.undo.capture.journal import TurnJournal
 from obsigen.core.undo.unfinished_moves import SPARE_PREFIX, Mover, planned
 
@@ -151,14 +150,11 @@ def remove(path: Writable) -> None:
 def rename(old: Writable, new: Writable) -> None:
     """Never onto something, not even something that appeared a moment ago."""
     with old.open_parent() as old_fd, new.open_parent() as new_fd:
-        try:
-            return host.rename_exclusive(old_fd, old.name, new_fd, new.name)
-        except OSError as error:
-            if error.errno not in (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP):
-                raise
+        if try_rename_exclusive(old_fd, old.name, new_fd, new.name):
+            return
         if status_of(new):
             raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
-        return fs.rename(old.name, new.name, src_dir_fd=old_fd, dst_dir_fd=new_fd)
+        fs.rename(old.name, new.name, src_dir_fd=old_fd, dst_dir_fd=new_fd)
 
 
 def carry(old: Writable, new: Writable, cancel: Cancel) -> None:

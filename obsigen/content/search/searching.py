@@ -331,7 +331,12 @@ def find_ripgrep(shares: Sequence[Share]) -> str | None:
     """Never from PATH, and never one that a turn could have written."""
     for place in filter(None, (trusted_program("rg"), _HOMEBREW)):
         real = fs.realpath(place)
-        if fs.access(real, os.X_OK) and not locate(real, shares) and not locate(place, shares):
+        if (
+            fs.isabs(place)
+            and fs.access(real, os.X_OK)
+            and not locate(real, shares)
+            and not locate(place, shares)
+        ):
             return real
     return None
 

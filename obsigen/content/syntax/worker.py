@@ -8,7 +8,6 @@ import importlib
 import json
 import os
 import re
-import select
 import subprocess
 import sys
 import tomllib
@@ -19,6 +18,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from obsigen.content.syntax.script_tokens import has_certain_fault
 from obsigen.core.system import fs
+from obsigen.core.system.waiting import POLLIN, poll
 
 if TYPE_CHECKING:
     from tree_sitter import Node, Parser
@@ -403,7 +403,7 @@ def _check_bash(text: str) -> Fault | None:
     """By `bash -n`, which reads a script and runs none of it."""
     if _OTHER_SHELL.match(text):
         raise NoVerdict
-    if not fs.access(_BASH, os.X_OK):
+    if not (fs.isabs(_BASH) and fs.access(_BASH, os.X_OK)):
         return fault_in(parse("bash", text))
     fault = _complaint(text)
     # macOS has Bash 3.2, which rejects sound newer scripts; there the grammar has to agree.
@@ -431,6 +431,7 @@ def _complaint(text: str) -> Fault | None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    while select.select([sys.stdin], [], [], _IDLE_SECONDS)[0] and (request := sys.stdin.buffer.readline()):
+    (requests := poll()).register(0, POLLIN)
+    while requests.poll(_IDLE_SECONDS * 1000) and (request := sys.stdin.buffer.readline()):
         sys.stdout.write(json.dumps(_verdict(*json.loads(request))) + "\n")
         sys.stdout.flush()

@@ -5,7 +5,6 @@ The places are in `fence_profiles/credentials.toml`, and the kinds of key file i
 
 import base64
 import os
-import pwd
 import re
 import time
 from collections.abc import Iterator, Set
@@ -18,7 +17,8 @@ from obsigen.core.access.paths import is_within, route_to
 from obsigen.core.base.profiles import load_profile
 from obsigen.core.base.redaction import MARKER, find_tokens, redact
 from obsigen.core.system import fs
-from obsigen.core.system.storage import raw_variables, stamp_at, unchanged
+from obsigen.core.system.host import host
+from obsigen.core.system.storage import stamp_at, unchanged
 
 # How long the locations are trusted without a look at the disk. One call asks about many paths in a row.
 _BURST_SECONDS = 0.0005
@@ -61,7 +61,12 @@ class Location:
 @cache
 def locations() -> tuple[Location, ...]:
     return tuple(
-        Location(entry["name"], entry["holds"], tuple(entry["paths"]), tuple(entry["moved_by"]))
+        Location(
+            entry["name"],
+            entry["holds"],
+            (*entry["paths"], *entry.get(host.NAME, ())),
+            tuple(entry["moved_by"]),
+        )
         for entry in load_profile("credentials")["location"]
     )
 
@@ -88,10 +93,7 @@ def home_directory() -> str:
 
 def home_directories() -> list[str]:
     """HOME, and the account's own home if that is another: OpenSSH and others go by the account's."""
-    homes = [home_directory()]
-    with suppress(KeyError):
-        homes.append(fs.normpath(pwd.getpwuid(os.getuid()).pw_dir))
-    return list(dict.fromkeys(homes))
+    return list(dict.fromkeys(map(fs.normpath, filter(None, (home_directory(), host.account_home())))))
 
 
 def key_file_kind(head: bytes) -> str | None:
@@ -206,11 +208,16 @@ def _places(trusted_seconds: float = 0) -> _Places:
 @cache
 def _variable_names() -> tuple[bytes, ...]:
     moving = (entry.partition("/")[0] for location in locations() for entry in location.moved_by)
-    return tuple(map(os.fsencode, {"HOME", *load_profile("credentials")["moved_bases"].values(), *moving}))
+    return tuple(
+        map(
+            os.fsencode,
+            {"HOME", "USERPROFILE", *load_profile("credentials")["moved_bases"].values(), *moving},
+        )
+    )
 
 
 def _variables() -> tuple[bytes | None, ...]:
-    return tuple(map(raw_variables.get, _variable_names()))
+    return tuple(map(fs.raw_variables.get, _variable_names()))
 
 
 def _spellings(location: Location, homes: list[str]) -> Iterator[str]:
@@ -223,7 +230,7 @@ def _spellings(location: Location, homes: list[str]) -> Iterator[str]:
     for entry in moved_by:
         variable, _, rest = entry.partition("/")
         value = os.environ.get(variable, "")
-        for place in filter(None, dict.fromkeys([value, *value.split(":")])):
+        for place in filter(None, dict.fromkeys([value, *value.split(os.pathsep)])):
             yield fs.abspath(fs.join(fs.expanduser(place), rest))
 
 

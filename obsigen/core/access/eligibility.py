@@ -8,6 +8,7 @@ from obsigen.core.base.errors import Problem
 from obsigen.core.base.profiles import load_profile
 from obsigen.core.base.visible import visible
 from obsigen.core.system import fs
+from obsigen.core.system.host import host
 from obsigen.core.system.storage import own_dirs
 
 MAX_NAME_LENGTH = 255
@@ -30,12 +31,16 @@ def check_name(name: str) -> None:
 def _why_not(path: str) -> str | None:
     if path == "/":
         return "that is the whole computer. Share one folder, such as ~/Reports."
+    if not fs.isabs(path):
+        return "that path leads past the usual drives. Name the folder by its drive, or its server and share."
+    if fs.splitdrive(path)[1] in ("", "/"):
+        return "that is a whole drive. Share one folder on it."
     homes = _homes()
     if any(_is_same(path, home) for home in homes):
         return "that is your whole home folder. Share one folder in it, such as ~/Reports."
     if any(is_within(home, path) for home in homes):
         return "it holds your whole home folder. Share one folder in your home, such as ~/Reports."
-    if any(is_within(path, str(own)) for own in own_dirs()):
+    if any(is_within(path, own.as_posix()) for own in own_dirs()):
         return "the Runtime keeps its own token, log and undo copies there. Share another folder."
     if location := credential_at(path):
         return f"it is a credential location ({location.name}). Share another folder."
@@ -46,9 +51,10 @@ def _why_not(path: str) -> str | None:
 
 def _is_system(path: str, homes: list[str]) -> bool:
     rules = load_profile("unshareable")
+    rules = rules.get(host.NAME, rules)
 
     def real(key: str) -> list[str]:
-        return [fs.realpath(fs.expanduser(place)) for place in rules[key]]
+        return [fs.realpath(fs.expanduser(os.path.expandvars(place))) for place in rules[key]]
 
     if path in real("itself") or any(is_within(path, place) for place in real("in_home")):
         return True

@@ -53,7 +53,7 @@ def made_whole(path: str, made: Made) -> bool:
     if not made(path):
         return False
     tree = () if fs.islink(path) else os.walk(path)
-    return all(made(f"{folder}/{name}") for folder, folders, files in tree for name in folders + files)
+    return all(made(fs.join(folder, name)) for folder, folders, files in tree for name in folders + files)
 
 
 def is_open_place(share: Share, relative: str) -> bool:

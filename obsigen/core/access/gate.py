@@ -85,7 +85,7 @@ def judge_command(
     if turn.paused:
         return _paused()
     if outside_fence:
-        return _read_only(share, turn, "leave the fence") or Ask(Reason.FENCE_OFF)
+        return _read_only(share, turn, "run a command with no fence") or Ask(Reason.FENCE_OFF)
     has_network = share.network is Network.ON or bool(share.hosts)
     if command.needs_outside and not (command.network_is_enough and has_network):
         return _needs_outside(command, share)

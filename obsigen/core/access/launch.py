@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from obsigen.core.access.exemptions import Made, nothing_made
 from obsigen.core.access.hosts import is_covered
@@ -13,7 +13,9 @@ from obsigen.core.access.paths import locate
 from obsigen.core.access.share import Network, Share
 from obsigen.core.base.profiles import load_profile
 from obsigen.core.base.secret_values import looks_secret
-from obsigen.core.system.spawning import Terminal
+
+if TYPE_CHECKING:
+    from obsigen.core.system.posix.spawning import Terminal
 
 
 class Restriction(NamedTuple):
@@ -60,7 +62,7 @@ class Launch:
     """Those that the user agreed to for this turn, beside the share's own."""
     keep: bool = False
     """A job that outlives its turn."""
-    terminal: Terminal | None = None
+    terminal: "Terminal | None" = None
     lent: frozenset[str] = frozenset()
     """The secret files that it may read, as it sees them."""
     unasked: bool = False

@@ -5,6 +5,7 @@ The answer can be out of date a moment later. That is safe: a `SharedPath` opens
 
 import errno
 import os
+import posixpath
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
@@ -162,9 +163,10 @@ def open_passage(directory: str, prepare: Callable[[str, int, str], None] | None
     """
     if not prepare and (descriptor := host.open_without_links(directory)) is not None:
         return descriptor
-    descriptor, reached = fs.open("/", host.PASSAGE), ""
+    reached, way = fs.splitdrive(directory)
+    descriptor = fs.open(f"{reached}/", host.PASSAGE)
     try:
-        for name in directory.split("/")[1:]:
+        for name in way.split("/")[1:]:
             if prepare:
                 prepare(reached := f"{reached}/{name}", descriptor, name)
             descriptor, previous = fs.open(name, host.PASSAGE, dir_fd=descriptor), descriptor
@@ -199,7 +201,8 @@ def route_to(
     With `strict`, only the last name may be missing, and any other failure is raised. `spell` gives the name
     on disk for a name in a directory.
     """
-    here, exists = start, True
+    drive, path = fs.splitdrive(path)
+    here, exists = drive or start, True
     links: list[tuple[str, str]] = []
     directories: list[str] = []
     pending = path.split("/")[::-1]
@@ -221,7 +224,8 @@ def route_to(
                 here = step
                 continue
             links.append((step, target))
-            here = "" if target.startswith("/") else here
+            drive, target = fs.splitdrive(target)
+            here = (drive or fs.splitdrive(here)[0]) if target.startswith("/") else here
             pending.extend(target.split("/")[::-1])
     if len(links) > _MAX_LINKS:
         here, exists = links[-1][0], False
@@ -230,8 +234,8 @@ def route_to(
 
 def real_path(typed: str) -> str:
     """A path that the user typed, with its links followed and its names spelled as on disk."""
-    path = ""
-    for name in fs.realpath(fs.expanduser(typed)).split("/")[1:]:
+    path, way = fs.splitdrive(fs.realpath(fs.expanduser(typed)))
+    for name in way.split("/")[1:]:
         path += "/" + spelling_on_disk(path or "/", name)
     return fs.realpath(path)
 
@@ -243,7 +247,9 @@ def same_looking(name: str) -> str:
 
 def spelling_on_disk(directory: str, name: str) -> str:
     """The entry of `directory` that `name` stands for, or `name` itself when there is none."""
-    if os.path.lexists(f"{directory}/{name}"):
+    if os.path.lexists(path := f"{directory}/{name}"):
+        if stored := host.stored_name(path):
+            return stored
         is_as_stored = not _may_be_folded(directory, name) or name in _entries(directory)
         return name if is_as_stored else other_case(directory, name) or name
     if name.isascii() and " " not in name and "%" not in name:
@@ -289,14 +295,15 @@ def _check_text(text: str) -> None:
 def _resolve(text: str, shares: Sequence[Share], follow: bool) -> SharedPath:
     if text == "~" or text.startswith("~/"):
         text = fs.expanduser("~") + text[1:]
+    drive, text = fs.splitdrive(text)
     # A `..` in the request is resolved without the disk, so that it cannot probe what lies outside.
-    first, *rest = fs.normpath(text).split("/")
+    first, *rest = posixpath.normpath(text).split("/")
     typed_first = next((name for name in text.split("/") if name != "."), first)
-    if first == ".." or first != typed_first:
+    if first == ".." or first != typed_first or (drive and first):  # `C:notes` starts wherever we are
         raise _outside(shares)
     if first == ".":
         raise Refusal(Code.OUTSIDE_SHARES, f"That path names no shared folder. {_where_to_work(shares)}")
-    start = share_named(first, shares).path if first else ""
+    start = share_named(first, shares).path if first else drive
     path = locate(_walk(start, rest, shares, follow), shares)
     if path is None:
         raise _outside(shares)
@@ -313,8 +320,14 @@ def _walk(here: str, names: list[str], shares: Sequence[Share], follow: bool) ->
     """An isolated share's names and links are read from its copy."""
 
     def spell(directory: str, name: str) -> str:
-        inside = locate(directory, shares)
-        return spelling_on_disk(inside.absolute, name) if inside else name
+        if fault := host.name_fault(name):
+            raise Refusal(Code.INVALID, f'No file can be named "{name[:200]}": {fault}. Use another name.')
+        if inside := locate(directory, shares):
+            return spelling_on_disk(inside.absolute, name)
+        # Even a look at a path on some server would sign the user in there.
+        if fs.splitdrive(directory)[0] not in (fs.splitdrive(share.path)[0] for share in shares):
+            raise _outside(shares)
+        return host.stored_name(f"{directory}/{name}") or name
 
     def read_link(path: str) -> str | None:
         directory, _, name = path.rpartition("/")

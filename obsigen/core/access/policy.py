@@ -1,9 +1,7 @@
 """The administrator's limits on what a user may grant. A broken policy allows nothing."""
 
 import os
-import pwd
 import re
-import stat
 import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass
@@ -43,8 +41,9 @@ class BrokenPolicy(Exception):
 
 
 def _full_path(place: str) -> str:
-    if not (place == "~" or place.startswith(("/", "~/"))) or set(place) & set("\0*$"):
-        raise ValueError("must be a folder's path that starts with / or ~/, with no * or $")
+    is_full = place == "~" or place.startswith(("/", "~/", f"~{os.sep}")) or fs.isabs(place)
+    if not is_full or re.search(r"[\0*]|\$[^/\\]|%\w+%", place):
+        raise ValueError("must be a folder's full path, or start with ~/, and have no * and no variable")
     return place
 
 
@@ -265,10 +264,10 @@ def _read_rules(path: Path) -> PolicyRules | None:
         if not _exists(path.parent):
             return None
         # Checked even with no file in it: whoever can write the directory can delete the policy.
-        _require_root_only(path.parent)
+        _require_administrators_only(path.parent)
         if not _exists(path):
             return None
-        _require_root_only(path)
+        _require_administrators_only(path)
         if not path.is_file():
             raise BrokenPolicy("it is not a file")
         with path.open("rb") as file:
@@ -289,14 +288,9 @@ def _exists(path: Path) -> bool:
     return True
 
 
-def _require_root_only(path: Path) -> None:
-    real = Path(fs.realpath(path))
-    for part in dict.fromkeys((path, *path.parents, real, *real.parents)):
-        info = part.stat()
-        # In a sticky directory, such as the Nix store, users cannot replace root's entries.
-        sticky = part not in (path, real) and info.st_mode & stat.S_ISVTX
-        if info.st_uid != 0 or (info.st_mode & 0o022 and not sticky):
-            raise BrokenPolicy(f"{part} must belong to root and be writable by root alone")
+def _require_administrators_only(path: Path) -> None:
+    if fault := host.why_users_can_change(path):
+        raise BrokenPolicy(fault)
 
 
 def _place_fault(rules: PolicyRules, path: str) -> str | None:
@@ -372,9 +366,10 @@ def _folded(path: str) -> str:
 
 def _granted(place: str) -> str:
     """An allowed place, following only root's links: `ln -s ~/Private ~/Work` must grant nothing."""
-    here = "/"
-    for name in Path(_expanded(place)).parts[1:]:
-        here = fs.join(here, name)
+    here, *names = Path(_expanded(place)).parts
+    here = fs.normpath(here)
+    for name in names:
+        here = fs.join(here, host.stored_name(fs.join(here, name)) or name)
         if fs.islink(here) and fs.lstat(here).st_uid == 0:
             here = fs.realpath(here)
     return here
@@ -383,11 +378,7 @@ def _granted(place: str) -> str:
 def _expanded(place: str) -> str:
     if place.startswith("~"):
         # The account's home, not $HOME, which is the user's to set.
-        try:
-            home = pwd.getpwuid(os.getuid()).pw_dir
-        except KeyError:
-            home = "/nonexistent"
-        place = fs.realpath(home) + place[1:]
+        place = fs.realpath(host.account_home() or "/nonexistent") + place[1:]
     return fs.normpath(place)
 
 

@@ -29,6 +29,7 @@ _CLASS_IN_WORDS = {
 }
 _REDACTED = "Its values are redacted in what is sent, unless the program disguises them."
 _COVERS_THE_KIND = "A yes also lets this command change the folder's other files of that kind, in this turn."
+_OR_ALLOW = ', or let such commands run unasked with `obsigen-runtime share PATH --allow "COMMAND"`.'
 _OFFLINE = "It has no internet."
 _PURPOSE_CHARACTERS = 200
 _QUOTATION_MARKS = re.compile('["\u201c-\u201f\u2033\u02ba\u02dd\u02ee\u275d\u275e\u301d-\u301f\uff02]')
@@ -116,7 +117,13 @@ def command_question(
         subject.append(f"In the subfolder: {_shown('/'.join(cwd.parts))}")
     if stdin:
         subject.append(f"With this input: {_shown_lines(stdin)}")
-    if ask.reason is Reason.FENCE_OFF:
+    if not host.FENCE:
+        title = f'Run a {host.SHELL_NAME} command in the "{visible(share.name)}" folder?'
+        details = [
+            "There is no fence. The command has all your rights: your files, your keys and the network.",
+            "Undo covers only the shared folders.",
+        ]
+    elif ask.reason is Reason.FENCE_OFF:
         title = f'Run outside the fence, in the "{visible(share.name)}" folder?'
         details = [
             "The fence is off: it can reach all your files, your keys and the network.",
@@ -136,7 +143,8 @@ def command_question(
         title,
         "\n".join(subject),
         tuple(details),
-        handover=handover_line(command.line, cwd.seen if cwd else share.path, stdin),
+        # Where there is no fence, the user's own terminal would offer nothing more.
+        handover=handover_line(command.line, cwd.seen if cwd else share.path, stdin) if host.FENCE else None,
         offers_all=offers_all,
         warning=ask.reason is Reason.FENCE_OFF or ask.unlocks_autorun or bool(coverage_gap),
         folder=share.path,
@@ -280,8 +288,8 @@ def nobody_to_ask() -> Refusal:
         Code.NO_CONSENT,
         "This step needs the user's consent, and there is nobody to ask: no desktop, and no terminal. "
         "The user can leave `obsigen-runtime approve` waiting in a terminal, start the Runtime in a terminal "
-        "or a desktop session, add --ask-client to `stdio` so that their client asks, or let such commands "
-        'run unasked with `obsigen-runtime share PATH --allow "COMMAND"`.',
+        "or a desktop session, add --ask-client to `stdio` so that their client asks"
+        + (_OR_ALLOW if host.FENCE else "."),
     )
 
 

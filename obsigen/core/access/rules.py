@@ -21,6 +21,7 @@ from obsigen.core.access.share import Share
 from obsigen.core.base.linear_regex import compile_linear
 from obsigen.core.base.profiles import load_profile
 from obsigen.core.system import fs
+from obsigen.core.system.host import host
 
 SECRET_NAME = Rule(Kind.HIDDEN, SecretName(), anywhere=True)
 HISTORY = Rule(Kind.HIDDEN, "git keeps every old file there, masked ones too", anywhere=True)
@@ -202,6 +203,7 @@ class _Names:
 
     def __init__(self) -> None:
         secret, kinds = load_profile("names")["secret"], load_profile("names")["autorun"]["kind"]
+        kinds = [kind for kind in kinds if kind.get("system", host.NAME) == host.NAME]
         self.files = _any_of(secret["files"])
         self.readable = _any_of(secret["readable"])
         self.folders = frozenset(secret["folders"])

@@ -71,7 +71,7 @@ def is_empty_directory(path: str) -> bool:
     """An empty directory is not worth a mount: each one costs every command a quarter of a millisecond."""
     try:
         with fs.scandir(path) as entries:
-            return next(entries, None) is None
+            return not any(entries)
     except OSError:
         return False
 

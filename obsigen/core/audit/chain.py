@@ -26,7 +26,6 @@ from obsigen.core.system.storage import (
     fixed_path,
     locked,
     state_dir,
-    sync,
 )
 
 VERSION = 1
@@ -329,7 +328,7 @@ def _drop_start(path: Path, offset: int) -> None:
             while chunk := source.read(1 << 20):
                 rest.write(chunk)
             rest.flush()
-            sync(fd)
+            fs.sync(fd)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

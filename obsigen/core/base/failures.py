@@ -23,6 +23,7 @@ _BY_ERRNO = {
     errno.EPERM: _DENIED,
     errno.EROFS: _DENIED,
     errno.EDEADLK: (Code.NOT_FOUND, "It is online only: ask the user to download it."),
+    errno.ETXTBSY: (Code.BUSY, "Ask the user to do that, then try again."),
     errno.EMFILE: _BUSY,
     errno.ENFILE: _BUSY,
     errno.EAGAIN: _BUSY,
@@ -42,7 +43,10 @@ def as_refusal(error: Exception, subject: str | None = None) -> Refusal:
 
 def describe_fault(error: BaseException) -> str:
     """Where a fault of ours arose, without its message, which may quote a file."""
-    frames = traceback.extract_tb(error.__traceback__)
-    ours = [frame for frame in frames if "/obsigen/" in frame.filename] or frames
-    place = f" at {ours[-1].filename.rpartition('/obsigen/')[2]}:{ours[-1].lineno}" if ours else ""
+    frames = [
+        (frame.filename.replace("\\", "/"), frame.lineno)
+        for frame in traceback.extract_tb(error.__traceback__)
+    ]
+    ours = [frame for frame in frames if "/obsigen/" in frame[0]] or frames
+    place = f" at {ours[-1][0].rpartition('/obsigen/')[2]}:{ours[-1][1]}" if ours else ""
     return f"The Runtime met a fault of its own ({type(error).__name__}{place}). Please report it."

@@ -39,7 +39,7 @@ def _spelled(character: str) -> str:
 
 
 def home_as_tilde(path: str) -> str:
-    home = os.path.realpath(os.path.expanduser("~"))
+    home = os.path.realpath(os.path.expanduser("~")).replace(os.sep, "/")
     return visible("~" + path[len(home) :] if path == home or path.startswith(home + "/") else path)
 
 

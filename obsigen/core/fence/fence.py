@@ -3,7 +3,6 @@
 import errno
 import os
 import secrets
-import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -25,19 +24,14 @@ from obsigen.core.fence.home.layout import Strays
 from obsigen.core.fence.networks import Entrance, Networks, Proxy, TurnNetwork
 from obsigen.core.fence.plan import Backend, FencePlan
 from obsigen.core.fence.planner import Entries, Planner
-from obsigen.core.fence.process import Explanation, Observed, Process, Started, unavailable
+from obsigen.core.fence.process import Explanation, Observed, Process, Started, require_fence, unavailable
 from obsigen.core.fence.watch import Listener, Watch, WatchedParent
-from obsigen.core.system import fs, require_supported_system
+from obsigen.core.system import fs
 from obsigen.core.system.files import discard_tree
+from obsigen.core.system.host import host
 from obsigen.core.system.programs import SHELL
 from obsigen.core.system.scratch import Scratch, lasting_home
 from obsigen.core.system.spawning import ParentThread, cannot_start
-
-if sys.platform == "darwin":
-    from obsigen.core.fence.macos.seatbelt import Seatbelt as _Backend
-else:
-    from obsigen.core.fence.linux.backend import Bubblewrap as _Backend
-
 
 _LONGEST_ARGUMENT_BYTES = 128 * 1024
 _RECHECK_SECONDS = 0.25
@@ -46,7 +40,14 @@ _REST_PER_WORK = 20
 
 
 def new_backend() -> Backend:
-    return _Backend()
+    require_fence("That")
+    if host.FENCE == "Seatbelt":
+        from obsigen.core.fence.macos.seatbelt import Seatbelt
+
+        return Seatbelt()
+    from obsigen.core.fence.linux.backend import Bubblewrap
+
+    return Bubblewrap()
 
 
 class Fence:
@@ -54,8 +55,8 @@ class Fence:
 
     def __init__(self, limits: Limits, surveys: Surveys | None = None) -> None:
         self.limits = limits
-        self.backend = new_backend()
-        self.planner = Planner(self.backend.host_sockets, surveys or Surveys())
+        self._backend = new_backend() if host.FENCE else None
+        self.planner = Planner(self._host_sockets, surveys or Surveys())
         self.networks = Networks()
         self.ahead = Ahead()
         self._next_turn: TurnFence | None = None
@@ -65,6 +66,11 @@ class Fence:
         self.fault: str | None = None
         """Why the last check failed."""
         self._lock, self._checking = threading.Lock(), threading.Lock()
+
+    @property
+    def backend(self) -> Backend:
+        """Raises a refusal on a system that has no fence."""
+        return self._backend or new_backend()
 
     def prepare(self, shares: Sequence[Share]) -> None:
         """Get ready for these shares in the background, so that the first command does not wait."""
@@ -85,6 +91,7 @@ class Fence:
             self.works = True
 
     def _try_a_command(self) -> None:
+        require_fence("Running a command unasked")
         try:
             share = Share(name="trial", path="/trial", backing=self.scratch().new_directory())
         except OSError as error:
@@ -130,15 +137,21 @@ class Fence:
         with self._lock:
             scratch, self._scratch = self._scratch, None
         self.planner.surveys.keep_only(())
-        self.backend.close()
+        if self._backend:
+            self._backend.close()
         if scratch:
             scratch.close()
+
+    def _host_sockets(self, directories: Sequence[str]) -> list[str]:
+        return self.backend.host_sockets(directories)
 
     def _warm_up(self, shares: tuple[Share, ...]) -> None:
         # The command that needs what failed here will meet the failure again, and report it.
         self.planner.surveys.keep_only(shares)
         with suppress(Problem):
             self.check()
+        if not self._backend:
+            return
         if not self._closed:
             self.backend.prepare(shares)
         for share in shares:
@@ -249,7 +262,6 @@ class TurnFence:
                     self._processes.discard(process)
 
         try:
-            require_supported_system()
             _check(launch)
             with self._lock:
                 if self._closed:
@@ -379,6 +391,10 @@ def _check(launch: Launch) -> None:
 
 
 def _start_unfenced(launch: Launch, parent: ParentThread) -> Started:
+    if host.new_job:
+        from obsigen.core.fence.job_family import start_in_job
+
+        return start_in_job(launch, outside_environment(launch), host.new_job(0))
     from obsigen.core.fence.session_family import start_in_session  # psutil is slow to load
 
     return start_in_session(launch, launch.argv, outside_environment(launch), parent)

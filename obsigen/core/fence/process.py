@@ -1,7 +1,6 @@
 """One running command: feeds it, gathers its output, holds it to its limits and sees that all of it ends."""
 
 import os
-import select
 import socket
 import threading
 import time
@@ -15,7 +14,9 @@ from obsigen.core.access.share import Limits
 from obsigen.core.base.errors import Code, Problem, Refusal
 from obsigen.core.base.visible import size_text
 from obsigen.core.fence.output import HELD_BYTES, Output
+from obsigen.core.system.host import host
 from obsigen.core.system.spawning import Child
+from obsigen.core.system.waiting import POLLIN, POLLOUT, poll, start_sending
 
 _CONTROL = 3
 _USAGE_SECONDS = 0.25
@@ -29,6 +30,16 @@ _STRAYS = (
     "Processes that the command left running were stopped when it ended. "
     "To keep a server up, run it as a background job, without `&`."
 )
+
+
+class OpenStreams(Protocol):
+    ours: dict[int, int]
+    """Our ends, by the number of the command's stream."""
+
+    def open_barrier(self) -> None:
+        """The command runs nothing before this."""
+
+    def close(self) -> None: ...
 
 
 class Streams:
@@ -54,7 +65,6 @@ class Streams:
             return
         if launch is not None and launch.stdin is not None:
             self.theirs[0], self.ours[0] = os.pipe()
-            os.set_blocking(self.ours[0], False)
         else:
             # Not an empty pipe: `rg` and its kin search a pipe in place of the folder.
             self.theirs[0] = os.dup(0) if attached else os.open(os.devnull, os.O_RDONLY)
@@ -155,7 +165,7 @@ class Family(Protocol):
 @dataclass(frozen=True, slots=True)
 class Started:
     child: Child
-    streams: Streams
+    streams: OpenStreams
     family: Family
     over: int
     """A descriptor that turns readable when the command's own process is gone."""
@@ -262,21 +272,21 @@ class Process:
     def _pump(self, started: Started) -> None:
         """Moves input and output until every process has ended, or the grace time after SIGTERM is over."""
         ours, family = started.streams.ours, started.family
-        unsent = memoryview(self._launch.stdin or b"")
+        unsent = start_sending(ours[0], self._launch.stdin or b"") if 0 in ours else memoryview(b"")
         seconds = self._launch.timeout_s
         if seconds is None:
             seconds = float("inf") if self._launch.attached else self._limits.command_seconds
         deadline, next_count = time.monotonic() + seconds, time.monotonic() + _USAGE_SECONDS
-        poll, is_over = select.poll(), False
-        poll.register(started.over, select.POLLIN)
+        pipes, is_over = poll(), False
+        pipes.register(started.over, POLLIN)
         for number, fd in ours.items():
-            poll.register(fd, select.POLLIN if number else select.POLLOUT)
+            pipes.register(fd, POLLIN if number else POLLOUT)
         while self._kill_at is None or time.monotonic() < self._kill_at:
             pause = min(self._kill_at or deadline, next_count) - time.monotonic()
-            ready = dict(poll.poll((_POLL_SECONDS if is_over else max(0, pause)) * 1000))
+            ready = dict(pipes.poll((_POLL_SECONDS if is_over else max(0, pause)) * 1000))
             if started.over in ready:
                 is_over = True
-                poll.unregister(started.over)
+                pipes.unregister(started.over)
             # The search for strays can be slow, so it waits while there is output to read.
             if is_over and (started.over in ready or not ready) and not family.has_strays():
                 return
@@ -284,7 +294,7 @@ class Process:
                 if number == 0:
                     unsent = _send(ours[0], unsent)
                 if not (self._receive(number, ours[number]) if number else unsent):
-                    poll.unregister(ours[number])
+                    pipes.unregister(ours[number])
                     os.close(ours.pop(number))
             if self._kill_at is None and is_over:
                 self._stop_strays()
@@ -329,11 +339,10 @@ class Process:
         self._exit_code = _KILLED if exit_code is None else exit_code
         for number, fd in started.streams.ours.items():
             # A pipe that was passed to another command may never end, so take only what is there.
-            os.set_blocking(fd, False)
-            with suppress(BlockingIOError):
-                for _ in range(_LAST_CHUNKS):
-                    if number == 0 or not self._receive(number, fd):
-                        break
+            (pipe := poll()).register(fd, POLLIN)
+            for _ in range(_LAST_CHUNKS):
+                if number == 0 or not (pipe.poll(0) and self._receive(number, fd)):
+                    break
         started.streams.close()
 
 
@@ -352,3 +361,12 @@ def how_to_raise(limit: str) -> str:
 
 def unavailable(cause: str) -> Refusal:
     return Refusal(Code.FENCE_UNAVAILABLE, f"There is no fence, so no command runs. {cause}")
+
+
+def require_fence(what: str) -> None:
+    if not host.FENCE:
+        raise Refusal(
+            Code.FENCE_UNAVAILABLE,
+            f"{what} needs the fence, and this system has none: every command asks, and has all the user's "
+            "rights. Go without it.",
+        )

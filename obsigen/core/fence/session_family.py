@@ -73,23 +73,16 @@ class SessionFamily:
             os.killpg(self.first, signal.SIGKILL)
 
     def count(self) -> int:
-        return int(_total(self._members(), psutil.Process.num_threads)) - 1  # less the sentry
+        return int(total(self._members(), psutil.Process.num_threads)) - 1  # less the sentry
 
     def uses_more_than(self, memory_bytes: int) -> bool:
-        return _total(self._known, lambda member: member.memory_info().rss) > memory_bytes
+        return total(self._known, lambda member: member.memory_info().rss) > memory_bytes
 
     def processor_seconds(self) -> float:
-        return _total(self._known, lambda member: sum(member.cpu_times()[:4]))  # with its ended children's
+        return total(self._known, lambda member: sum(member.cpu_times()[:4]))  # with its ended children's
 
     def ports(self) -> list[int]:
-        found: set[int] = set()
-        for member in self._known:
-            with suppress(psutil.Error):
-                sockets = member.net_connections("tcp")
-                found.update(
-                    each.laddr[1] for each in sockets if each.laddr and each.status == psutil.CONN_LISTEN
-                )
-        return sorted(found)
+        return listening_ports(self._known)
 
     def end(self) -> None:
         members = self._members()
@@ -121,9 +114,20 @@ class SessionFamily:
         return candidate.environ().get(_MARK) == self._mark
 
 
-def _total(members: set[psutil.Process], measure: Callable[[psutil.Process], float]) -> float:
-    total = 0.0
+def total(members: set[psutil.Process], measure: Callable[[psutil.Process], float]) -> float:
+    amount = 0.0
     for member in members:
         with suppress(psutil.Error):
-            total += measure(member)
-    return total
+            amount += measure(member)
+    return amount
+
+
+def listening_ports(members: set[psutil.Process]) -> list[int]:
+    found: set[int] = set()
+    for member in members:
+        with suppress(psutil.Error):
+            sockets = member.net_connections("tcp")
+            found.update(
+                each.laddr[1] for each in sockets if each.laddr and each.status == psutil.CONN_LISTEN
+            )
+    return sorted(found)

@@ -3,6 +3,7 @@
 It also asks before a change would overwrite someone else's: one saved meanwhile, or not saved yet.
 """
 
+import os
 import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -28,6 +29,7 @@ from obsigen.core.base.errors import Code, Refusal
 from obsigen.core.base.redaction import find_tokens
 from obsigen.core.road.call import Call, Scope, Tool
 from obsigen.core.state.leases import is_open_in_office, unsaved_files
+from obsigen.core.system.host import host
 
 Reading = Literal["read", "list", "search"]
 Writing = Literal["write", "mkdir", "move", "delete"]
@@ -79,6 +81,12 @@ def judge(call: Call, path: SharedPath, action: Reading | Writing) -> Ask | None
     decision = judge_write(path, call.turn.terms())
     if isinstance(decision, Refuse):
         raise decision.refusal
+    if host.is_held_open(path.absolute):
+        raise Refusal(
+            Code.BUSY,
+            f"{path.shown} is open in another program, such as Excel or Word, so nothing was changed. "
+            "Ask the user to close it first.",
+        )
     return decision if isinstance(decision, Ask) else None
 
 
@@ -100,7 +108,7 @@ def admit_write(call: Call, path: SharedPath, action: Writing = "write") -> Writ
 def admit_move(call: Call, source: str, destination: str) -> tuple[Writable, Writable]:
     """A link is moved, not what it leads to."""
     old, new = (resolve(call, text, follow=False) for text in (source, destination))
-    typed = destination.rstrip("/").rpartition("/")[2]
+    typed = destination.replace(os.sep, "/").rstrip("/").rpartition("/")[2]
     if new == old and old.parts and typed.casefold() == old.name.casefold():
         new = old.parent.child(typed)  # a change of letter case, on a drive that ignores it
     call.subject = old.shown

@@ -19,7 +19,8 @@ from obsigen.core.base.visible import count_text, size_text
 from obsigen.core.state.control import signal_runtimes
 from obsigen.core.state.leases import Lease, end_live_turn, open_turns_dir
 from obsigen.core.state.stored import Stored, load, save
-from obsigen.core.system.storage import open_private, state_dir, sync
+from obsigen.core.system import fs
+from obsigen.core.system.storage import open_private, state_dir
 
 Source = Literal["tenant", "stdio", "exec", "agent", "editor"]
 
@@ -131,7 +132,7 @@ def stop_turn(name: str, cause: StopCause) -> None:
         if stop_cause(name) is None:  # the first cause stands
             descriptor = open_private(_stop_file(name, cause))
             with suppress(OSError):
-                sync(descriptor)
+                fs.sync(descriptor)
             os.close(descriptor)
     finally:  # on a full disk, at least what runs now is ended
         signal_runtimes()

@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatch
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from obsigen.core.access.causes import Kind
 from obsigen.core.access.gate import (
@@ -47,6 +48,7 @@ from obsigen.core.access.survey import linked_rules
 from obsigen.core.base.errors import Code, Refusal
 from obsigen.core.base.profiles import load_profile
 from obsigen.core.fence.home.sources import download_hosts, hosts_in, removed_folders, runs_husky
+from obsigen.core.fence.process import require_fence
 from obsigen.core.road.call import Call
 from obsigen.core.road.commands import Running, no_such_job
 from obsigen.core.road.request import KEPT_JOB_SECONDS
@@ -55,7 +57,9 @@ from obsigen.core.road.turns import Turn
 from obsigen.core.system import fs
 from obsigen.core.system.host import host
 from obsigen.core.system.programs import list_settings
-from obsigen.core.system.spawning import Terminal
+
+if TYPE_CHECKING:
+    from obsigen.core.system.posix.spawning import Terminal
 
 _MAKES_A_REMOTE = re.compile(r"\bgit (?:clone|remote add) (?![^;&|\n]*(?:://|@))")
 _MOST_DIRECTORIES = 8
@@ -182,10 +186,8 @@ def approve_command(
     decision = judge(launch.share)
     if isinstance(decision, Refuse):
         raise decision.refusal
-    if launch.outside_fence:
-        _check_may_leave(launch.share)
     launch = _admit_hosts(call, launch)
-    turn.device.fence.check()
+    _check_fence(turn, launch)
     read_only = launch.read_only or decision.read_only
     launch = replace(launch, read_only=read_only, unlock_autorun=decision.unlocks_autorun)
     approval = (launch.share.name, approval_key(command, cwd, stdin))
@@ -281,6 +283,7 @@ def admit_folder(call: Call, folder: Share) -> Share:
 def approve_verification(call: Call, share: Share, argv: tuple[str, ...]) -> ApprovedLaunch:
     """The user chose `--verify`. It runs the agent's code unasked, so it writes in its own folder alone."""
     call.require_writing_tool()
+    require_fence("--verify")
     terms = call.turn.contract
     launch = Launch(
         argv, share, call.working_shares(), share.path, terms.plan, timeout_s=terms.limits.command_seconds
@@ -336,7 +339,7 @@ def admit_job(call: Call, name: str) -> Running:
     return running
 
 
-def admit_input(call: Call, running: Running, text: str) -> Terminal:
+def admit_input(call: Call, running: Running, text: str) -> "Terminal":
     """Consent to a job with a terminal covers its input, in the turn where it was given."""
     call.require_writing_tool()
     turn, launch = call.turn, running.launch
@@ -430,14 +433,21 @@ def _read_only_in(launch: Launch, strict: list[Share]) -> Launch:
     return replace(launch, shares=tuple(shares))
 
 
+def _check_fence(turn: Turn, launch: Launch) -> None:
+    if launch.outside_fence:
+        _check_may_leave(launch.share)
+    if host.FENCE or not launch.outside_fence:
+        turn.device.fence.check()
+
+
 def _check_may_leave(share: Share) -> None:
     if not load_policy().outside_fence:
-        reason = "the administrator allows no command outside it"
+        reason = "the administrator allows no command outside the fence"
     elif share.isolated:
         reason = f'"{share.name}" is isolated, and outside the fence it would change the real folder'
     else:
         return
-    raise Refusal(Code.PROTECTED, f"The command can't leave the fence: {reason}. Ask the user to run it.")
+    raise Refusal(Code.PROTECTED, f"The command can't run: {reason}. Ask the user to run it.")
 
 
 def _by_its_remotes(command: Command, cwd: SharedPath) -> Command:

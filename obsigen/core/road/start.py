@@ -194,7 +194,7 @@ def _expanded(word: str, launch: Launch) -> Iterator[str]:
 
 
 def _program_named(word: str, launch: Launch) -> str:
-    if word in _SHELL_BUILTINS or word == COMMAND or shutil.which(word):
+    if word in _SHELL_BUILTINS or word in (COMMAND, "powershell") or shutil.which(word):
         return word
     places = (word, *(f"{directory}/{word}" for directory in _PROJECT_PROGRAMS))
     return word if any(_path_named(place, launch) for place in places) else UNKNOWN
@@ -206,4 +206,7 @@ def _path_named(word: str, launch: Launch) -> str | None:
     place = fs.normpath(fs.join(launch.cwd, fs.expanduser(word)))
     if shared := locate(place, launch.shares):
         return shared.shown if os.path.lexists(shared.absolute) else None
-    return shown_name(place) if os.path.lexists(place) or credential_at(place) else None
+    is_near = (
+        fs.splitdrive(place)[0] == fs.splitdrive(launch.cwd)[0]
+    )  # a look at a server would sign in there
+    return shown_name(place) if (is_near and os.path.lexists(place)) or credential_at(place) else None

@@ -1,14 +1,13 @@
-"""What differs between operating systems, behind the contract in `base.py`, and the calls built on it."""
+"""What differs between operating systems, behind the contract in `base.py`, and the calls built on it.
+
+No other package asks which system it is on. It asks `host` what the system can do.
+"""
 
 import sys
 
-from obsigen.core.base.errors import Code, Refusal
+from obsigen.core.base.errors import Problem
 
 
 def require_supported_system() -> None:
-    if sys.platform not in ("linux", "darwin"):
-        raise Refusal(
-            Code.FENCE_UNAVAILABLE,
-            "There is no fence on this system, so Obsigen Runtime runs no command and serves no file here. "
-            "Use it on Linux or macOS, or in WSL 2.",
-        )
+    if sys.platform not in ("linux", "darwin", "win32"):
+        raise Problem("Obsigen Runtime does not run on this system. Use it on Linux, macOS or Windows.")

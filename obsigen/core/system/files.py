@@ -10,7 +10,7 @@ from pathlib import Path
 
 from obsigen.core.system import fs
 from obsigen.core.system.host import host
-from obsigen.core.system.storage import closing_fd, sync
+from obsigen.core.system.storage import closing_fd
 
 SPARE_PREFIX = ".obsigen-saving-"
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EMLINK)
@@ -25,8 +25,8 @@ _AUTOMATIC = (
     "com.apple.macl",
     "com.apple.lastuseddate",
 )
-# Marks a download, so that macOS warns before it is opened. Undo brings it back, and never takes it off.
-_QUARANTINE = "com.apple.quarantine"
+# These mark a download, so that the system warns before it is opened. Undo never takes one off.
+_QUARANTINE = {"com.apple.quarantine", ":Zone.Identifier"}
 
 _DIRECTORY = os.O_RDONLY | fs.O_DIRECTORY | fs.O_NOFOLLOW
 
@@ -58,6 +58,8 @@ def create_file(
 ) -> None:
     """As `replace_file`, but raise FileExistsError if the name is taken."""
     with _draft(dir_fd, name, chunks, like, prepare) as spare:
+        if try_rename_exclusive(dir_fd, spare, dir_fd, name):
+            return
         try:
             fs.link(spare, name, src_dir_fd=dir_fd, dst_dir_fd=dir_fd, follow_symlinks=False)
         except OSError as error:
@@ -68,6 +70,17 @@ def create_file(
             fs.rename(spare, name, src_dir_fd=dir_fd, dst_dir_fd=dir_fd)
         else:
             fs.unlink(spare, dir_fd=dir_fd)
+
+
+def try_rename_exclusive(old_fd: int, old: str, new_fd: int, new: str) -> bool:
+    """False where the drive has no rename that refuses to replace."""
+    try:
+        host.rename_exclusive(old_fd, old, new_fd, new)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP):
+            raise
+        return False
+    return True
 
 
 def relink(source_dir_fd: int, source: str, dir_fd: int, name: str) -> None:
@@ -129,7 +142,7 @@ def read_attributes(descriptor: int) -> Attributes:
 
 def write_attributes(descriptor: int, attributes: Attributes) -> None:
     present, wanted = dict(read_attributes(descriptor)), dict(attributes)
-    for name in present.keys() - wanted.keys() - {_QUARANTINE}:
+    for name in present.keys() - wanted.keys() - _QUARANTINE:
         host.remove_attribute(descriptor, name)
     for name, value in wanted.items() - present.items():
         try:
@@ -199,7 +212,7 @@ def _draft(
         if like is not None:
             _carry_over(like, fd)
         # A network drive may report that it is full only now.
-        sync(fd)
+        fs.sync(fd)
         if prepare is not None:
             prepare(fd)
         if not named:

@@ -83,8 +83,8 @@ def _account(name: str) -> str:
     return f"{name} {os.fsencode(state_dir().resolve()).decode(errors='backslashreplace')}"
 
 
-def _use(action: Callable[["_SecretService | _MacKeychain"], _T], wait_s: float | None = None) -> _T:
-    keychain = _MacKeychain() if host.NAME == "darwin" else _SecretService()
+def _use(action: Callable[["_SecretService | _Keyring"], _T], wait_s: float | None = None) -> _T:
+    keychain = _SecretService() if host.NAME == "linux" else _Keyring()
     outcome: Future[_T] = Future()
 
     def attempt() -> None:
@@ -164,8 +164,8 @@ class _SecretService:
             raise KeychainAbsent from error
 
 
-class _MacKeychain:
-    """The macOS Keychain, which asks for its password by itself."""
+class _Keyring:
+    """Windows' Credential Manager, or the macOS Keychain, which asks for its password by itself."""
 
     wait_s = _PASSWORD_WAIT_S
 
@@ -177,16 +177,21 @@ class _MacKeychain:
 
     def read(self, account: str) -> str | None:
         with self._backend() as backend:
-            return backend.get_password(_SERVICE, account)
+            return backend.get_password(self._service(account), account)
 
     def write(self, account: str, value: str) -> None:
         with self._backend() as backend:
-            backend.set_password(_SERVICE, account, value)
+            backend.set_password(self._service(account), account, value)
 
     def delete(self, account: str) -> None:
         if self.read(account) is not None:
             with self._backend() as backend:
-                backend.delete_password(_SERVICE, account)
+                backend.delete_password(self._service(account), account)
+
+    @staticmethod
+    def _service(account: str) -> str:
+        """The Credential Manager has one item for each service."""
+        return f"{_SERVICE} {account}" if host.NAME == "win32" else _SERVICE
 
     @staticmethod
     @contextlib.contextmanager
@@ -196,7 +201,11 @@ class _MacKeychain:
         from keyring import core, errors
 
         try:
-            yield core.load_keyring("keyring.backends.macOS.Keyring")
+            if host.NAME == "win32":
+                vault = core.load_keyring("keyring.backends.Windows.WinVaultKeyring")
+                yield vault.with_properties(persist="local machine")  # or it would roam to other computers
+            else:
+                yield core.load_keyring("keyring.backends.macOS.Keyring")
         except errors.KeyringLocked as error:
             raise KeychainLocked from error
         except (errors.KeyringError, RuntimeError) as error:

@@ -15,20 +15,23 @@ from pathlib import Path
 
 from obsigen.core.system import libc
 from obsigen.core.system.base import NameEvent
+from obsigen.core.system.posix.host import *  # noqa: F403
 
 assert sys.platform == "linux"
 
 NAME = "linux"
 POLICY_FILE = "/etc/obsigen/policy.toml"
 IGNORES_CASE = False
+FENCE = "bubblewrap"
 HAS_MOUNTS = True
 HAS_PRIVATE_LOOPBACK = True
 HAS_ONLINE_ONLY_FILES = False
 HAS_FENCED_HELPERS = True
+HAS_TRUST_STORE = False
+DIALOGS: tuple[str, ...] = ("GTK", "Tk", "notifications")
 SPAWN_FLAGS = 0x80  # POSIX_SPAWN_SETSID
 PASSAGE = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
 LONGEST_DIRECTORY_BYTES = 3500  # of 4,096
-MACHINE = os.uname().machine
 
 _FICLONE = 0x40049409
 _OPENAT2, _AT_FDCWD, _RENAME_NOREPLACE, _RESOLVE_NO_SYMLINKS = 437, -100, 1, 4
@@ -143,7 +146,7 @@ def listening_ports(process: int | str) -> dict[int, int]:
 
 
 def inode_and_birth(path: str) -> tuple[int, int]:
-    answer, number = ctypes.create_string_buffer(256), _STATX.get(MACHINE, -1)
+    answer, number = ctypes.create_string_buffer(256), _STATX.get(os.uname().machine, -1)
     libc.call("syscall", number, _AT_FDCWD, os.fsencode(path), _NO_FOLLOW, _INODE | _BIRTH, answer)
     known, inode, seconds, fraction = _STATX_ANSWER.unpack_from(answer)
     return inode, seconds * 10**9 + fraction if known & _BIRTH else 0

@@ -7,20 +7,23 @@ from contextlib import suppress
 from ctypes import create_string_buffer
 
 from obsigen.core.system import libc
+from obsigen.core.system.posix.host import *  # noqa: F403
 
 assert sys.platform == "darwin"
 
 NAME = "darwin"
 POLICY_FILE = "/Library/Application Support/Obsigen/policy.toml"
 IGNORES_CASE = True
+FENCE = "Seatbelt"
 HAS_MOUNTS = False
 HAS_PRIVATE_LOOPBACK = False
 HAS_ONLINE_ONLY_FILES = True
 HAS_FENCED_HELPERS = False
+HAS_TRUST_STORE = True
+DIALOGS: tuple[str, ...] = ("alert",)
 SPAWN_FLAGS = 0x400 | 0x4000  # POSIX_SPAWN_SETSID, and CLOEXEC_DEFAULT: only named descriptors pass
 PASSAGE = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 LONGEST_DIRECTORY_BYTES = 760  # of 1,024
-MACHINE = os.uname().machine
 
 _COPY_ACL_AND_ATTRIBUTES, _RENAME_EXCL, _SF_DATALESS = 1 | 4, 4, 0x40000000
 _PROC_PIDT_SHORTBSDINFO = 13

@@ -8,20 +8,25 @@ from contextlib import suppress
 from functools import lru_cache
 
 from obsigen.core.system import fs
-from obsigen.core.system.storage import raw_variables
+from obsigen.core.system.host import host
 
-# Never PATH: it may lead through a share, where a turn could plant its own `bwrap`.
-TRUSTED_DIRECTORIES = ("/usr/local/bin", "/usr/bin", "/bin", "/run/current-system/sw/bin")
+TRUSTED_DIRECTORIES = host.TRUSTED_DIRECTORIES
 SHELL = "/bin/sh"
 
 
 def trusted_program(name: str) -> str | None:
-    paths = (f"{directory}/{name}" for directory in TRUSTED_DIRECTORIES)
+    paths = (f"{directory}/{name}{host.PROGRAM_ENDING}" for directory in TRUSTED_DIRECTORIES)
     return next((path for path in paths if fs.access(path, os.X_OK)), None)
 
 
+def system_variables() -> dict[str, str]:
+    """Those without which no program starts on Windows. Elsewhere there are none."""
+    names = ("SYSTEMROOT", "USERPROFILE", "TEMP", "TMP") if "SYSTEMROOT" in os.environ else ()
+    return {name: os.environ[name] for name in names if name in os.environ}
+
+
 def users_git_files() -> tuple[str, ...]:
-    return _files_for(*map(raw_variables.get, (b"HOME", b"XDG_CONFIG_HOME", b"GIT_CONFIG_GLOBAL")))
+    return _files_for(*map(fs.raw_variables.get, (b"HOME", b"XDG_CONFIG_HOME", b"GIT_CONFIG_GLOBAL")))
 
 
 def list_settings(directory: str, *scope: str) -> list[tuple[str, str]]:
@@ -83,13 +88,15 @@ def _ask_git(directory: str, *arguments: str, feed: bytes = b"", check: bool = F
     if (git := trusted_program("git")) is None:
         return []
     names = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL")
+    variables = {name: os.environ[name] for name in names if name in os.environ} | system_variables()
     listing = subprocess.run(
         [git, *arguments],
         cwd=directory,
-        env={name: os.environ[name] for name in names if name in os.environ} | {"GIT_ALLOW_PROTOCOL": ""},
+        env=variables | {"GIT_ALLOW_PROTOCOL": ""},
         input=feed,
         check=check,
         capture_output=True,
         timeout=5,
+        creationflags=host.CREATION_FLAGS,
     ).stdout
     return list(filter(None, os.fsdecode(listing).split("\0")))

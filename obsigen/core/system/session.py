@@ -4,7 +4,7 @@ A process with a made-up HOME, such as a test, is never led to a session that it
 """
 
 import os
-import pwd
+import sys
 from contextlib import suppress
 from functools import lru_cache
 
@@ -12,7 +12,17 @@ from obsigen.core.system.host import host
 
 _BUS, _RUNTIME_DIR = "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR"
 _SESSION_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", _BUS, _RUNTIME_DIR)
-_FOR_THE_DESKTOP = (*_SESSION_VARIABLES, "HOME", "XAUTHORITY", "LANG", "LC_", "XDG_", "GDK_", "GTK_THEME")
+_FOR_THE_DESKTOP = (
+    *_SESSION_VARIABLES,
+    "HOME",
+    "XAUTHORITY",
+    "LANG",
+    "LC_",
+    "XDG_",
+    "GDK_",
+    "GTK_THEME",
+    "SYSTEMROOT",
+)
 
 
 def has_own_home() -> bool:
@@ -21,9 +31,19 @@ def has_own_home() -> bool:
     On macOS any process can reach the desktop, so only this check keeps such a process away from it.
     Otherwise the Keychain's dialog would offer to reset the user's real keychain.
     """
-    with suppress(KeyError, OSError):
-        return os.path.samefile(os.path.expanduser("~"), pwd.getpwuid(os.getuid()).pw_dir)
+    with suppress(OSError):
+        return os.path.samefile(os.path.expanduser("~"), host.account_home() or "")
     return False
+
+
+def has_screen() -> bool:
+    """On macOS and Windows no variable tells, so there it is taken to be so."""
+    return host.NAME != "linux" or any(map(desktop_environment().get, ("DISPLAY", "WAYLAND_DISPLAY")))
+
+
+def has_own_desktop() -> bool:
+    """Whether the desktop is one that any process of the account can reach, and this process may."""
+    return host.NAME != "linux" and has_own_home()
 
 
 def desktop_environment() -> dict[str, str]:
@@ -47,7 +67,7 @@ def session_bus() -> str | None:
 @lru_cache(maxsize=1)
 def _inherited(home: str | None) -> dict[str, str]:
     """The desktop's variables from the nearest ancestor process that has them, if its HOME is ours."""
-    if host.NAME != "linux":
+    if sys.platform != "linux":
         return {}
     process, found = os.getppid(), dict[str, str]()
     with suppress(OSError):

@@ -3,9 +3,7 @@
 `pause` loads this module, so it imports little.
 """
 
-import fcntl
 import os
-import posix
 import struct
 import time
 from collections.abc import Iterator
@@ -17,9 +15,6 @@ from obsigen.core.base.errors import Problem
 from obsigen.core.system import fs
 
 _XDG_VARIABLES = {"config": b"XDG_CONFIG_HOME", "state": b"XDG_STATE_HOME", "cache": b"XDG_CACHE_HOME"}
-raw_variables = posix.environ
-"""The dict behind `os.environ`. Reading it is twenty times quicker, and each call reads dozens of values."""
-
 
 # File systems take the time from a clock that moves in steps, so a second change within one step
 # leaves the timestamp as it was. Some count in hundredths of a second, some in two seconds.
@@ -53,20 +48,12 @@ def closing_fd(descriptor: int) -> Iterator[int]:
 
 def read_stored(path: Path) -> bytes | None:
     try:
-        return path.read_bytes()
+        with open(path, "rb", buffering=0, opener=fs.open) as file:  # so that it can be replaced meanwhile
+            return file.read()
     except FileNotFoundError:
         return None
     except OSError as error:
         raise Problem(f"Can't read {path}: {error.strerror}. Check its owner and permissions.") from error
-
-
-def sync(descriptor: int) -> None:
-    """Wait until a file is on the disk. Where there is F_FULLFSYNC, `fsync` stops at the drive's cache."""
-    if full := getattr(fcntl, "F_FULLFSYNC", None):
-        with suppress(OSError):  # network drives lack it
-            fcntl.fcntl(descriptor, full)
-            return
-    os.fsync(descriptor)
 
 
 def write_private(path: Path, data: bytes, *, durable: bool = True) -> None:
@@ -77,8 +64,8 @@ def write_private(path: Path, data: bytes, *, durable: bool = True) -> None:
             file.write(data)
             if durable:
                 file.flush()
-                sync(file.fileno())
-        draft.replace(path)
+                fs.sync(file.fileno())
+        fs.rename(draft, path)
     except BaseException:
         draft.unlink(missing_ok=True)
         raise
@@ -185,7 +172,7 @@ def expiry_now() -> float:
 
 
 def _environment(kind: str) -> tuple[bytes | None, ...]:
-    variable = raw_variables.get
+    variable = fs.raw_variables.get
     return variable(b"OBSIGEN_HOME"), variable(b"HOME"), variable(_XDG_VARIABLES[kind])
 
 
@@ -196,17 +183,11 @@ def _real(path: str) -> Path:
 @lru_cache(maxsize=16)
 def _private_dir(kind: str, environment: tuple[bytes | None, ...]) -> Path:
     home = environment[0]
-    if home:
-        directory = _real(os.fsdecode(home)) / kind
-    else:
-        import platformdirs
-
-        directory = _real(getattr(platformdirs.PlatformDirs("obsigen", appauthor=False), f"user_{kind}_dir"))
+    directory = _real(os.fsdecode(home)) / kind if home else _real(fs.usual_directory(kind))
     try:
         directory.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         directory.mkdir(mode=0o700, exist_ok=True)
-        if directory.stat().st_mode & 0o077:
-            directory.chmod(0o700)
+        fs.make_private(directory, for_parsers_too=kind == "cache")  # the zipapp's code is there
     except OSError as error:
         raise Problem(
             f"Can't use {directory} for the Runtime's own files: {error.strerror}. "

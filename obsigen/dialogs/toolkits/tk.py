@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
+import threading
 import tkinter as tk
 from functools import partial
 from tkinter import font, ttk
@@ -22,7 +24,9 @@ class Window:
         self._width = 74 * font.nametofont("TkFixedFont").measure("0")
         root.title(question["name"])
         root.configure(background=_PAPER, padx=22, pady=22)
-        root.attributes("-topmost", True, "-type", "dialog")
+        root.attributes("-topmost", True)
+        if root.tk.call("tk", "windowingsystem") == "x11":
+            root.attributes("-type", "dialog")
 
         self._opening()
         # Packed before the text, so that it is the text that shrinks on a small screen.
@@ -130,5 +134,10 @@ def main() -> None:
     style.configure("TButton", padding=(14, 6), width=-6)
     print("ready", flush=True)
     Window(root, json.loads(sys.stdin.readline()))
-    root.tk.createfilehandler(0, tk.READABLE, lambda *_: root.quit())
+    threading.Thread(target=_end_with_input, daemon=True).start()
     root.mainloop()
+
+
+def _end_with_input() -> None:
+    os.read(0, 1)
+    os._exit(0)

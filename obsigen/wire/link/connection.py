@@ -4,8 +4,6 @@ The framing is the `websockets` library's. Its threaded client is not used, beca
 connection holds the lock that its heartbeat needs, so the death would go unnoticed for many minutes.
 """
 
-import os
-import selectors
 import socket
 import ssl
 import threading
@@ -19,6 +17,7 @@ from websockets.client import ClientProtocol
 from websockets.frames import DATA_OPCODES, CloseCode, Frame
 
 from obsigen.core.road.request import MAX_MESSAGE_BYTES, MAX_UNSENT_BYTES
+from obsigen.core.system.waiting import SocketWait
 from obsigen.wire.link.dialer import cause_of, quoted
 from obsigen.wire.link.timing import Heartbeat, Liveness, Moment
 from obsigen.wire.protocol.messages import edges_of, error_message, too_large
@@ -37,15 +36,13 @@ _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 class Outbox:
     """Messages that wait for the network. Adding one never blocks, and what waits is bounded."""
 
-    def __init__(self) -> None:
+    def __init__(self, wake: Callable[[], None] = lambda: None) -> None:
+        self._wake = wake
         self.overflowed = False
         self._lock = threading.Lock()
         self._messages: deque[bytes] = deque()
         self._size = 0
         self._closed = False
-        self._bell, self._ringer = os.pipe()
-        os.set_blocking(self._bell, False)
-        os.set_blocking(self._ringer, False)
 
     def put(self, text: str) -> None:
         message = text.encode(errors="replace")
@@ -73,25 +70,15 @@ class Outbox:
             self._size -= len(self._messages[0])
             return self._messages.popleft()
 
-    def fileno(self) -> int:
-        """Readable from a `ring` until the next `hush`."""
-        return self._bell
-
     def ring(self) -> None:
-        with self._lock, suppress(BlockingIOError):
+        with self._lock:
             if not self._closed:
-                os.write(self._ringer, b"!")
-
-    def hush(self) -> None:
-        with suppress(BlockingIOError):
-            os.read(self._bell, 65536)
+                self._wake()
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
             self._messages.clear()
-            os.close(self._bell)
-            os.close(self._ringer)
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,7 +92,9 @@ SILENCE = Disconnect("the tenant went silent")
 
 class Connection:
     def __init__(self, connection: socket.socket, protocol: ClientProtocol, first: list[Frame]) -> None:
-        self.outbox = Outbox()
+        connection.setblocking(False)
+        self._waiting = SocketWait(connection)
+        self.outbox = Outbox(self._waiting.wake)
         self.heard_from = False
         self._socket = connection
         self._protocol = protocol
@@ -135,30 +124,27 @@ class Connection:
 
     def close(self) -> None:
         self.outbox.close()
+        self._waiting.close()
         self._socket.close()
 
     def _serve(self, receive: Callable[[str], None]) -> Disconnect:
-        self._socket.setblocking(False)
-        with suppress(AttributeError, OSError):  # queue here, not in the kernel, where progress is unseen
-            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, FRAGMENT_BYTES)
-        with selectors.DefaultSelector() as selector:
-            selector.register(self.outbox, selectors.EVENT_READ)
-            selector.register(self._socket, selectors.EVENT_READ)
-            while True:
-                self._deliver(receive)
-                if ending := self._ending():
-                    with suppress(OSError):
-                        self._write()
-                    return ending
-                self._queue_fragment()
-                self._write()
-                more = self._unsent or self._outgoing or self.outbox.has_messages
-                selector.modify(self._socket, selectors.EVENT_READ | (selectors.EVENT_WRITE if more else 0))
-                for key, events in selector.select(self._heartbeat.due - _now().steady):
-                    if key.fileobj is self.outbox:
-                        self.outbox.hush()
-                    elif events & selectors.EVENT_READ and not self._read():
-                        return Disconnect("the other end hung up")
+        if unsent_limit := getattr(socket, "TCP_NOTSENT_LOWAT", None):
+            with suppress(OSError):  # queue here, not in the kernel, where progress is unseen
+                self._socket.setsockopt(socket.IPPROTO_TCP, unsent_limit, FRAGMENT_BYTES)
+        while True:
+            self._deliver(receive)
+            if ending := self._ending():
+                with suppress(OSError):
+                    self._write()
+                return ending
+            self._queue_fragment()
+            self._write()
+            more = bool(self._unsent or self._outgoing or self.outbox.has_messages)
+            if (
+                self._waiting.wait(self._heartbeat.due - _now().steady, for_room_too=more)
+                and not self._read()
+            ):
+                return Disconnect("the other end hung up")
 
     def _ending(self) -> Disconnect | None:
         protocol = self._protocol

@@ -258,7 +258,7 @@ def _tls_context(ca_file: str | None) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     if ca_file:
         _load_ca_file(context, Path(ca_file))
-    elif host.NAME == "darwin":
+    elif host.HAS_TRUST_STORE:
         import truststore
 
         context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

@@ -13,9 +13,8 @@ from pydantic import BaseModel, Field, ValidationError
 
 from obsigen.core.base.errors import Problem
 from obsigen.core.state.control import signal_runtimes
-from obsigen.core.system.host import host
 from obsigen.core.system.keychain import KeychainLocked
-from obsigen.core.system.session import has_own_home
+from obsigen.core.system.session import has_own_desktop
 from obsigen.wire.link.credentials import Tokens, forget, read_credentials
 from obsigen.wire.link.dialer import (
     Dialer,
@@ -246,4 +245,4 @@ def _expired() -> Problem:
 
 def _has_browser() -> bool:
     signs = ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY")
-    return (host.NAME == "darwin" and has_own_home()) or any(os.environ.get(name) for name in signs)
+    return has_own_desktop() or any(os.environ.get(name) for name in signs)

@@ -5,8 +5,9 @@ import os
 
 import pytest
 
-from obsigen.app.cli.commands.doctor import Status, prove_fence
 from obsigen.app.cli.main import main
+from obsigen.app.doctor.fence import prove_fence
+from obsigen.app.doctor.findings import Status
 from obsigen.core.access.index import ShareIndex
 from obsigen.core.system import programs
 from tests.core.fence.conftest import linux_only, plant

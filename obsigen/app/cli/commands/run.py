@@ -20,6 +20,7 @@ from obsigen.core.base.visible import visible
 from obsigen.core.road.request import StepReport
 from obsigen.core.state.control import is_paused
 from obsigen.core.system import keychain
+from obsigen.core.system.host import host
 from obsigen.dialogs.console import say, styled, warn
 from obsigen.wire.link.credentials import Credentials, read_credentials
 from obsigen.wire.link.dialer import Dialer, parse_tenant
@@ -99,6 +100,9 @@ def _introduce(service: Service) -> None:
         say("Your administrator's policy sends your log to the tenant: paths and programs, no content.")
     if is_paused():
         warn("This device is paused, and refuses every request until `obsigen-runtime resume`.")
+    if not host.FENCE:
+        say("This system has no fence, so every command asks you first, and then has all your rights.")
+        return
     try:
         service.device.fence.check()
     except Problem as problem:

@@ -37,6 +37,7 @@ from obsigen.core.base.errors import Problem
 from obsigen.core.base.visible import home_as_tilde, some_of, visible
 from obsigen.core.state.control import signal_runtimes
 from obsigen.core.system import fs
+from obsigen.core.system.host import host
 from obsigen.core.system.programs import tracked_files
 from obsigen.dialogs.console import say, warn
 from obsigen.wire.link.status import load_login
@@ -215,7 +216,7 @@ def _check_name_is_free(name: str, others: Sequence[Share]) -> None:
 
 
 def _advise(share: Share, known: Share | None) -> None:
-    if share.network is Network.ON:
+    if share.network is Network.ON and host.FENCE:
         from obsigen.core.fence.fence import new_backend
 
         if caveat := new_backend().caveats().get("abstract_sockets"):
@@ -223,7 +224,8 @@ def _advise(share: Share, known: Share | None) -> None:
     running = signal_runtimes()
     if known and running and known.tightened_by(share) != share:
         say("A turn that is under way keeps its stricter terms. The next one gets these.")
-    test = None if known or share.verify or share.read_only else _suggest_test_command(share.path)
+    may_verify = host.FENCE and not (known or share.verify or share.read_only)
+    test = _suggest_test_command(share.path) if may_verify else None
     if test and (load_policy().cap(share.model_copy(update={"verify": test})) or share).verify:
         say(f'To check each turn\'s changes, share it again with --verify "{test}".')
     if not known and not running:

@@ -17,7 +17,7 @@ from pathlib import Path
 from obsigen.content.documents.formats.kinds import WORKBOOKS, Kind, kind_of
 from obsigen.content.documents.formats.package import has_stream
 from obsigen.content.documents.jobs import Fault
-from obsigen.core.system.programs import trusted_program
+from obsigen.core.system.programs import system_variables, trusted_program
 
 # Each small sheet on one page, or a chart would be cut at the paper's edge.
 _WHOLE_SHEETS = 'pdf:calc_pdf_Export:{"SinglePageSheets":{"type":"boolean","value":"true"}}'
@@ -75,7 +75,7 @@ def handed_out(files: Sequence[bytes], ending: str, sheets: Sequence[str | None]
             f"can't be made a PDF here: no font on this computer has {lacking[:20]}. Keep its own ending, or "
             "convert a copy without them."
         )
-    if not glob.glob("libsmlo.*", root_dir=os.path.dirname(os.path.realpath(program))) and any(
+    if not glob.glob("*smlo.*", root_dir=os.path.dirname(os.path.realpath(program))) and any(
         map(_has_equations, files)
     ):
         raise Fault("can't be made a PDF here: its equations need LibreOffice Math. Keep its own ending.")
@@ -163,8 +163,9 @@ def _run(
         sources = [Path(home, f"document{number or ''}{ending}") for number in range(len(files))]
         for source, data in zip(sources, files, strict=True):
             source.write_bytes(data)
-        options = ("--headless", "--norestore", "--convert-to", target, "--outdir", f"{home}/out")
-        environment = {"HOME": home, "PATH": os.defpath, "LANG": "C.UTF-8"}
+        profile = f"-env:UserInstallation={Path(home, 'profile').as_uri()}"
+        options = (profile, "--headless", "--norestore", "--convert-to", target, "--outdir", f"{home}/out")
+        environment = {"HOME": home, "PATH": os.defpath, "LANG": "C.UTF-8"} | system_variables()
         quiet = subprocess.DEVNULL
         subprocess.run(
             [program, *options, *sources], env=environment, stdout=quiet, stderr=quiet, timeout=seconds

@@ -13,6 +13,7 @@ from obsigen.content.documents.formats.images import frame_count, open_image, up
 from obsigen.content.documents.jobs import Selection
 from obsigen.content.documents.reading.layout import Notices, page_numbers
 from obsigen.core.base.visible import count_text
+from obsigen.core.system.programs import system_variables
 
 LONGEST_SIDE = 3500  # A4 at 300 dpi
 _SECONDS = 40  # the worker as a whole has a minute
@@ -66,7 +67,7 @@ def _languages() -> str:
 
 def _tesseract(*arguments: str, picture: bytes = b"", seconds: float = 10) -> str:
     command = [shutil.which("tesseract") or "", *arguments]
-    environment = {"OMP_THREAD_LIMIT": "1"}  # more threads make it slower
+    environment = {"OMP_THREAD_LIMIT": "1"} | system_variables()  # more threads make it slower
     done = subprocess.run(
         command, input=picture, capture_output=True, check=True, timeout=seconds, env=environment
     )

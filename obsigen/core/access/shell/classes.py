@@ -21,6 +21,7 @@ from obsigen.core.access.shell.programs import (
 )
 from obsigen.core.base.errors import Problem
 from obsigen.core.base.visible import visible
+from obsigen.core.system.host import host
 from obsigen.core.system.programs import trusted_program
 
 _MAX_NESTING = 8
@@ -29,6 +30,7 @@ _SYSTEM_DIRECTORIES = ("", "/bin", "/usr/bin")
 _ENQUIRIES = ((Word("--version"),), (Word("--help"),))
 # Neither the shell nor the programs that it starts read variables with such names.
 _PRIVATE_VARIABLE = re.compile(r"[a-z][a-z0-9]*")
+_FOREIGN_WORD = re.compile(r"""'[^']*'|"[^"]*"|[^\s;|&,(){}<>'"]+""")
 _MAX_DIRECTORY_CHANGES = 4
 _WRITING_HISTORY = ("add", "commit")
 _MAX_PATHS = 2_000
@@ -101,6 +103,12 @@ def classify(line: str) -> Command:
         changes_settings=any(part.changes_settings for part in parts),
         parts=tuple(part for part in parts if part.risk > Risk.APPEND or part.only_read_only),
     )
+
+
+def unparsed(line: str) -> Command:
+    """For a line of another shell, which is always asked about. Its words are found only for the log."""
+    words = [word.strip("\"'") for word in _FOREIGN_WORD.findall(line)[:_MAX_PATHS]]
+    return Command(line, Risk.EXECUTE, (host.SHELL_NAME.lower(),), paths=tuple(filter(None, words[1:])))
 
 
 def any_program(line: str) -> Command:

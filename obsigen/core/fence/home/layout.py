@@ -1,7 +1,6 @@
 """A command's private home: the mount points and links that it needs, and what a command saved there."""
 
 import os
-import pwd
 import re
 import stat
 import time
@@ -68,7 +67,7 @@ def _folder_for(directory: str, relative: str) -> Iterator[tuple[int, str]]:
 def other_account_home() -> str | None:
     """Java and OpenSSH go by the account's home, whatever HOME says."""
     with suppress(KeyError):
-        if (path := os.path.normpath(pwd.getpwuid(os.getuid()).pw_dir)) != home_directory():
+        if (account := host.account_home()) and (path := os.path.normpath(account)) != home_directory():
             return path if os.path.isabs(path) else None
     return None
 

@@ -49,9 +49,9 @@ from obsigen.core.fence.linux.mounts import (
 from obsigen.core.fence.linux.network import Counters, PrivateNetwork
 from obsigen.core.fence.plan import FencePlan
 from obsigen.core.fence.process import Explanation, Observed, Started, Streams, unavailable
+from obsigen.core.system.fs import raw_variables
 from obsigen.core.system.programs import SHELL
 from obsigen.core.system.spawning import Child, ParentThread
-from obsigen.core.system.storage import raw_variables
 
 _OPTIONS_FD, _SECCOMP_FD = 6, 7
 _LOADERS = ("LD_", "GCONV_PATH")

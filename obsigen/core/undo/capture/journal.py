@@ -112,9 +112,11 @@ class TurnJournal:
 
     def stops_calls(self, outside_fence: bool) -> bool:
         """Whether the watcher follows such a command. If not, the snapshot does."""
+        if outside_fence:
+            return False
         from obsigen.core.undo.capture.watcher.kernel import can_watch
 
-        return not outside_fence and can_watch()
+        return can_watch()
 
     def coverage_gap(self, shares: Sequence[Share], outside_fence: bool) -> str | None:
         """What undo could not bring back if a command changed it, as a sentence for the dialog."""

@@ -24,7 +24,7 @@ from obsigen.core.system import fs
 from obsigen.core.system.files import discard_tree, read_attributes, write_attributes
 from obsigen.core.system.host import host
 from obsigen.core.system.storage import closing_fd, expiry_now, locked, own_dirs, state_dir, write_private
-from obsigen.core.undo.store.tree import drive_of, require_drive
+from obsigen.core.undo.store.tree import require_drive
 
 # Each is as large as its folder, and a tenant can start turns without end.
 MAX_WAITING_TURNS = 20
@@ -142,7 +142,7 @@ def _copy_share(share: Share, target: Path, cancel: Cancel) -> dict[str, str]:
             with open_directory(source.absolute) as fd:
                 made.append((destination, info := fs.fstat(fd)))
                 if info.st_dev not in drives:
-                    drives[info.st_dev] = source.seen, drive_of(source.seen)
+                    drives[info.st_dev] = source.seen, fs.drive_of(source.seen)
                 pending += copier.copy_entries(source, fd, destination)
                 with closing_fd(fs.open(destination, os.O_RDONLY | fs.O_DIRECTORY)) as copy:
                     write_attributes(copy, tuple(filter(_is_users, read_attributes(fd))))

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from obsigen.core.system import fs
 from obsigen.core.system.files import relink, replace_file, set_mode, set_owner, write_attributes
-from obsigen.core.system.storage import closing_fd, sync
+from obsigen.core.system.storage import closing_fd
 from obsigen.core.undo.restore.operations import ConflictReason, Method, Progress, RestorePlan, Step
 from obsigen.core.undo.restore.times import wait_for_the_clock
 from obsigen.core.undo.store.copies import BrokenSeal, write_chunks
@@ -179,7 +179,7 @@ class Restorer:
         def prepare(descriptor: int) -> None:
             if target.holes:
                 write_chunks(descriptor, chunks, sparse=True)
-                sync(descriptor)
+                fs.sync(descriptor)
             _set_metadata(descriptor, target)
             self._require_unchanged(path)
 
@@ -193,7 +193,7 @@ class Restorer:
             if state_of(fs.fstat(descriptor)).version != self._now[path].version:
                 raise _ChangedMeanwhile
             write_chunks(descriptor, self._read(path, step.target), sparse=step.target.holes > 0)
-            sync(descriptor)
+            fs.sync(descriptor)
             _set_metadata(descriptor, step.target)
             self._own_versions.add(state_of(fs.fstat(descriptor)).version)
         self._tree.replaced(path)
@@ -226,10 +226,10 @@ def _frees_room(step: Step) -> bool:
 
 def _fits_in_its_place(holder: int, step: Step) -> bool:
     """Whether a drive with no room for both files has room for the restored one, once the other is gone."""
-    found, target, drive = step.found, step.target, os.fstatvfs(holder)
+    found, target = step.found, step.target
     if found.kind != "file" or found.is_hard_linked:
         return False
-    room = on_disk(found.size - found.holes) + drive.f_bavail * drive.f_frsize
+    room = on_disk(found.size - found.holes) + (fs.free_bytes(holder) or 0)
     return on_disk(target.size - target.holes) <= room
 
 

@@ -17,7 +17,7 @@ from obsigen.core.base.visible import size_text
 from obsigen.core.state.stored import Stored, load, save
 from obsigen.core.system import fs, keychain
 from obsigen.core.system.host import host
-from obsigen.core.system.storage import locked, read_stored, sync, write_private
+from obsigen.core.system.storage import locked, read_stored, write_private
 from obsigen.core.undo.store.layout import (
     BLOCK_BYTES,
     add_usage,
@@ -76,7 +76,7 @@ class Copies:
         if self._is_sound(sha256):
             if durable:
                 with open(_path_of(sha256), "rb", buffering=0) as copy:
-                    sync(copy.fileno())
+                    fs.sync(copy.fileno())
             return sha256
         reserved = on_disk(sealed_size(status.st_size) - holes)
         require_room(reserved)
@@ -156,7 +156,7 @@ class Copies:
                 size = sum(map(file.write, sealed))
                 if durable:
                     file.flush()
-                    sync(descriptor)
+                    fs.sync(descriptor)
             sha256 = digest.hexdigest()
             try:
                 fs.rename(draft, _path_of(sha256))

@@ -114,9 +114,7 @@ def _parse_usage(data: bytes) -> Usage:
 
 def require_room(size: int) -> None:
     """Fail if writing `size` bytes would take the disk's last few MiB, which manifests and the log need."""
-    disk = os.statvfs(store_dir())
-    # Some network drives report no size at all.
-    if disk.f_blocks and disk.f_bavail * disk.f_frsize < size + _RESERVE_BYTES:
+    if (free := fs.free_bytes(store_dir())) is not None and free < size + _RESERVE_BYTES:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from obsigen.core.base.errors import Code, Problem, Refusal
 from obsigen.core.state.stored import check_version
 from obsigen.core.system import fs
-from obsigen.core.system.storage import open_private, sync, write_private
+from obsigen.core.system.storage import open_private, write_private
 from obsigen.core.undo.store.git import OldTimes, fingerprint
 from obsigen.core.undo.store.layout import (
     add_usage,
@@ -32,7 +32,7 @@ from obsigen.core.undo.store.rows import (
     line_of,
     read_state,
 )
-from obsigen.core.undo.store.tree import ABSENT, drive_of
+from obsigen.core.undo.store.tree import ABSENT
 
 _VERSION = 3
 _ROWS_WITH_ORDER = ("turn", "changing", "status", "snapshot")
@@ -135,7 +135,7 @@ class Manifest:
             with suppress(OSError):
                 is_new = state.kind == "directory" and state.device not in record.drives
                 if is_new and fs.lstat(path).st_dev == state.device:
-                    self._append([("drive", state.device, drive_of(path))])
+                    self._append([("drive", state.device, fs.drive_of(path))])
                 repository = record.repository_at(path) if kind == "before" else None
                 if repository and repository not in record.repositories:
                     self._append([("repository", repository, fingerprint(repository, record.entries, {}))])
@@ -173,7 +173,7 @@ class Manifest:
         draft = drafts_dir() / self.path.name
         with using_store():
             write_private(draft, kept)
-            draft.replace(self.path)
+            fs.rename(draft, self.path)
         add_usage(len(kept) - self._file.size)
         for path in gone:
             del entries[path]
@@ -183,7 +183,7 @@ class Manifest:
         fs.utime(self._file.descriptor)
 
     def flush(self) -> None:
-        sync(self._file.descriptor)
+        fs.sync(self._file.descriptor)
 
     def close(self) -> None:
         self._file.close()

@@ -279,7 +279,7 @@ def state_of(status: os.stat_result, target: str | None = None, attributes: Attr
 
 
 def holes_in(status: os.stat_result) -> int:
-    missing = status.st_size - status.st_blocks * 512
+    missing = status.st_size - fs.stored_bytes(status)
     return missing if missing >= BLOCK_BYTES else 0
 
 
@@ -334,24 +334,11 @@ def ancestors(paths: Iterable[str]) -> set[str]:
     return parents
 
 
-def drive_of(directory: str) -> str:
-    """A name for the drive that lasts. Its device number may change each time that it is mounted."""
-    device, volume = fs.stat(directory).st_dev, os.statvfs(directory)
-    # XFS, FAT and macOS give the device number for an id. FUSE gives 0.
-    if not volume.f_fsid or (volume.f_fsid ^ device) & 0xFFFFFFFF:
-        return f"id {volume.f_fsid:x}"
-    with suppress(OSError), fs.scandir("/dev/disk/by-uuid") as disks:
-        for disk in disks:
-            if disk.stat().st_rdev == device:
-                return f"uuid {disk.name}"
-    return f"size {volume.f_blocks * volume.f_frsize}"
-
-
 def require_drive(directory: str, drive: str) -> None:
     # A directory that is gone would be made again on the drive of the nearest one above it.
     while fs.islink(directory) or not os.path.isdir(directory):
         directory = os.path.dirname(directory)
-    if drive_of(directory) != drive:
+    if fs.drive_of(directory) != drive:
         raise drive_is_missing(directory)
 
 

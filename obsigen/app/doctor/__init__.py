@@ -1,0 +1,1 @@
+"""What `doctor` proves on this computer."""
