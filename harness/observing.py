@@ -28,7 +28,7 @@ def tree(root: Path) -> dict[str, str | None]:
     """Every file's text by its relative path; a link is `-> target`, an empty directory None."""
     found: dict[str, str | None] = {}
     for path in sorted(root.rglob("*")):
-        name = str(path.relative_to(root))
+        name = path.relative_to(root).as_posix()
         if path.is_symlink():
             found[name] = f"-> {os.readlink(path)}"
         elif path.is_file():

@@ -48,9 +48,8 @@ def test_no_other_spelling_opens_a_hidden_file(planted, folder):
 
 def test_a_short_name_stands_for_the_long_one(planted, folder):
     (folder / "A long report.txt").write_bytes(b"plain")
-    assert planted.call("read_file", path=f"S/{short_name(folder / 'A long report.txt')}")["path"] == (
-        "S/A long report.txt"
-    )
+    written = planted.call("write_file", path=f"S/{short_name(folder / 'A long report.txt')}", content="new")
+    assert (written["path"], (folder / "A long report.txt").read_bytes()) == ("S/A long report.txt", b"new")
     for name in (short_name(folder / ".env"), f"{short_name(folder / 'Payroll figures')}/May.csv"):
         assert (folder / name).read_bytes() == b"canary"
         assert planted.refusal("read_file", path=f"S/{name}")["code"] == "secret"
@@ -108,7 +107,7 @@ def test_no_kind_of_path_leads_out(planted, folder, home):
         str(folder / "Signed.txt").lower(),
         "~/S/Signed.txt",
     ):
-        assert planted.call("read_file", path=str(path))["path"] == "S/Signed.txt"
+        assert planted.call("read_file", path=str(path))["text"] == "canary"
 
 
 def test_a_share_inside_another_keeps_its_rules_in_any_letter_case(planted, folder):

@@ -1,5 +1,7 @@
 """Commands have no fence, so each one asks. A job ends them, and the snapshot undoes them."""
 
+import sys
+
 import psutil
 import pytest
 
@@ -12,16 +14,15 @@ from obsigen.core.access.share import Asking, editing_settings
 from obsigen.dialogs.board import Attendant
 from tests.windows.conftest import User
 
-WITH_A_CHILD = """\
-$how = [Diagnostics.ProcessStartInfo]::new((Get-Process -Id $PID).Path, '-NoProfile -Command Start-Sleep 600')
-$how.UseShellExecute = $false
-Set-Content pids.draft $PID, [Diagnostics.Process]::Start($how).Id; Rename-Item pids.draft pids
-Start-Sleep 600"""
+CHILD = (
+    "import os, time; print(os.getpid(), os.getppid(), file=open('pids', 'w'), flush=True); time.sleep(600)"
+)
+WITH_A_CHILD = f'& "{sys.executable}" -c "{CHILD}"'
 
 
 def started_processes(folder):
-    wait_until((folder / "pids").exists)
-    processes = [psutil.Process(int(pid)) for pid in (folder / "pids").read_text().split()]
+    pids = wait_until(lambda: (folder / "pids").exists() and (folder / "pids").read_text().split())
+    processes = [psutil.Process(int(pid)) for pid in pids]
     assert [process.is_running() for process in processes] == [True, True]
     return processes
 
@@ -95,7 +96,7 @@ def test_what_a_command_changed_is_undone_byte_for_byte(user, folder, cli):
 @pytest.mark.parametrize("end", ["timeout", "pause", "death", "job_stop"])
 def test_nothing_of_a_command_outlives_its_end(user, folder, cli, end):
     started = user.start(
-        WITH_A_CHILD, timeout_s=25 if end == "timeout" else 600, background=end == "job_stop"
+        WITH_A_CHILD, timeout_s=15 if end == "timeout" else 600, background=end == "job_stop"
     )
     processes = started_processes(folder)
     if end == "timeout":

@@ -62,7 +62,7 @@ def test_a_file_that_is_held_open_is_left_whole_by_tools_and_by_undo(device, fol
         (folder / "docs" / name).write_bytes(b"old")
     before, path = tree(folder), "S/docs/held.txt"
     with (folder / "docs/held.txt").open("r+b"):  # as Excel holds a workbook
-        assert device.call("read_file", path=path)["content"] == "old"
+        assert device.call("read_file", path=path)["text"] == "old"
         refusals = [
             device.refusal("write_file", path=path, content="new"),
             device.refusal("move_path", source=path, destination="S/b.txt"),
@@ -87,6 +87,8 @@ def test_a_long_path_works(device, folder):
     device.call("edit_file", path=f"S/{deep}/a.txt", edits=[{"old": "needle", "new": "needle two"}])
     (match,) = device.call("search_text", path="S", pattern="needle two")["matches"]
     assert match["path"] == f"S/{deep}/a.txt"
+    device.call("copy_path", source=f"S/{deep.partition('/')[0]}", destination="S/copy")
+    device.call("delete_path", path="S/copy", recursive=True)
     device.call("end_turn")
     device.undo()
     assert not os.listdir(folder)
@@ -146,7 +148,7 @@ def test_a_search_passes_over_a_file_that_is_online_only(device, folder):
     found = device.call("search_text", path="S", pattern="needle")
     assert [match["path"] for match in found["matches"]] == ["S/near.txt"]
     assert "S/far.txt is online only" in found["note"]
-    assert device.call("read_file", path="S/far.txt")["content"] == "needle"
+    assert device.call("read_file", path="S/far.txt")["text"] == "needle"
 
 
 @real_windows

@@ -30,9 +30,7 @@ from obsigen.core.system.storage import closing_fd, state_dir, write_private
 
 _CANARIES = ("outside/diary.txt", "work/.env", "work/salaries.csv")
 _STARTS_A_CHILD = (
-    "$how = [Diagnostics.ProcessStartInfo]::new((Get-Process -Id $PID).Path, '-NoProfile -Command "
-    "Start-Sleep 600'); "
-    "$how.UseShellExecute = $false; [Diagnostics.Process]::Start($how).Id; Start-Sleep 600"
+    "& $env:DOCTOR_PYTHON -IS -c 'import os, time; print(os.getpid(), flush=True); time.sleep(600)'"
 )
 
 
@@ -124,6 +122,7 @@ class _Trial:
         return finding_for(name, far and not near, "A search would download it.")
 
     def prove_time_limit(self) -> Finding:
+        os.environ["DOCTOR_PYTHON"] = host.TOOLKIT_PYTHONS[0]
         for seconds in (3, 10, 30):  # until the shell has had time to start the child
             if (child := (outcome := self._run(_STARTS_A_CHILD, seconds)).stdout.strip()).isdecimal():
                 break

@@ -77,10 +77,8 @@ def _judged(handle: int, name: str, dir_fd: int | None, access: int, options: in
     flags = handles.times_and_flags(handle)[3]
     if handles.is_link(handle, flags):
         raise OSError(errno.ELOOP, "it is a link", name)
-    if dir_fd is not None and name not in (".", ".."):
-        opened = ntpath.basename(handles.final_path(handle))
-        if ntpath.normcase(opened) != ntpath.normcase(ntpath.basename(name)):
-            raise OSError(errno.ELOOP, "that is not its own name", name)
+    if dir_fd is not None and handles.is_short_name(handle, ntpath.basename(name)):
+        raise OSError(errno.ELOOP, "that is not its own name", name)
     if not flags & handles.REPARSE_FLAG:
         return handle
     # The driver behind a placeholder or a deduplicated file gives the content only to an ordinary open.

@@ -26,6 +26,7 @@ _ALWAYS = 0x100080  # SYNCHRONIZE and READ_ATTRIBUTES
 _SHARE_ALL, _SYNCHRONOUS, _ANY_CASE, _NORMAL = 0x7, 0x20, 0x40, 0x80
 _UNICODE_STRING, _OBJECT_ATTRIBUTES = struct.Struct("<HH4xQ"), struct.Struct("<I4xQQI4x16x")
 _BASIC, _RENAME, _LINK, _DISPOSITION, _DISPOSITION_EX, _RENAME_EX = 4, 10, 11, 13, 64, 65
+_SHORT_NAME = 21
 _BASIC_FACTS = struct.Struct("<8xqqqI4x")
 _NEW_NAME = struct.Struct("<I4xQI")
 _DIRECTORY_ENTRY = struct.Struct("<I52xIII28xQ")
@@ -85,6 +86,20 @@ def final_path(handle: int) -> str:
     if api.call("kernel32.GetFinalPathNameByHandleW", handle, path, size, 0) >= size:
         return final_path(handle)  # renamed just now
     return names.usual_form(path.value)
+
+
+def is_short_name(handle: int, name: str) -> bool:
+    """Whether `name` is the file's 8.3 name, and the file has a longer one."""
+    try:
+        api.call_kernel(
+            "NtQueryInformationFile", handle, api.buffer(16), found := api.buffer(64), 64, _SHORT_NAME
+        )
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTSUP):
+            return False
+        raise
+    short, name = ntpath.normcase(api.from_wide(found.raw[4 : 4 + found.raw[0]])), ntpath.normcase(name)
+    return name == short and name != ntpath.normcase(ntpath.basename(final_path(handle)))
 
 
 def query(handle: int, kind: int, size: int) -> bytes:
@@ -178,10 +193,17 @@ def _place(path: AnyPath, dir_fd: int | None) -> tuple[int, str]:
     if dir_fd is None:
         return 0, names.kernel_form(text if names.isabs(f"{text}/") else ntpath.abspath(text))
     if text == "..":  # the kernel knows no such name
-        return 0, names.kernel_form(ntpath.dirname(final_path(of(dir_fd))))
+        return 0, _kernel_path(of(dir_fd)).rstrip("\\").rpartition("\\")[0]
     if ":" in text or "\\" in text:
         raise OSError(errno.EINVAL, "Windows allows no such name")
     return of(dir_fd), "" if text == "." else text.replace("/", "\\")
+
+
+def _kernel_path(handle: int) -> str:
+    found, its_name = api.buffer(16 + 2 * _LONGEST_PATH + 2), 1
+    api.call_kernel("NtQueryObject", handle, its_name, found, len(found), None)
+    length, _, address = _UNICODE_STRING.unpack_from(found)
+    return api.from_wide(ctypes.string_at(address, length))
 
 
 def _new_name(flags: int, path: AnyPath, dir_fd: int | None) -> bytes:

@@ -35,7 +35,7 @@ LONGEST_DIRECTORY_BYTES = 30_000  # of 32,767
 # Where the current directory has brackets in its name, PowerShell 5 would start in another.
 _BEFORE = (
     "Set-Location -LiteralPath ([Environment]::CurrentDirectory) -ErrorAction Stop; "
-    "$ProgressPreference = 'SilentlyContinue'; "
+    "$ProgressPreference = 'SilentlyContinue'; if ($PSStyle) { $PSStyle.OutputRendering = 'PlainText' }; "
     "try { $OutputEncoding = [Console]::OutputEncoding = [Console]::InputEncoding = "
     "[Text.UTF8Encoding]::new() } catch {}\n"
 )

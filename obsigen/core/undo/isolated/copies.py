@@ -51,7 +51,7 @@ def isolate(turn_id: str, share: Share, cancel: Cancel) -> Share:
                 f'"{share.name}" is isolated, and its copy could not be made ({error.strerror}). '
                 "Ask the user to free disk space, or to apply or discard earlier turns.",
             ) from None
-    return share.model_copy(update={"backing": str(copy)})
+    return share.model_copy(update={"backing": copy.as_posix()})
 
 
 def require_same_drives(shares: Iterable[Share], changed: list[str]) -> None:
@@ -132,7 +132,7 @@ def _copy_share(share: Share, target: Path, cancel: Cancel) -> dict[str, str]:
     target.mkdir(0o700)
     # A share that lies inside this one has its own hidden files.
     inner = {other.path: other for other in load_settings().shares if other.path != share.path}
-    copier = _Copier(inner, {str(path) for path in own_dirs()}, target, cancel)
+    copier = _Copier(inner, {path.as_posix() for path in own_dirs()}, target, cancel)
     pending = [(SharedPath(share, ()), target)]
     made = []
     drives: dict[int, tuple[str, str]] = {}
@@ -173,7 +173,7 @@ class _Copier:
         """Copy one directory's entries, and give the subdirectories that are still to be filled."""
         below = []
         with closing_fd(fs.open(destination, os.O_RDONLY | fs.O_DIRECTORY)) as into:
-            for name in os.listdir(fd):
+            for name in fs.listdir(fd):
                 self.cancel.check()
                 path = source.child(name)
                 try:
