@@ -38,6 +38,8 @@ class Step:
     # Fixed at the first step, so that a turn never carries on on another computer.
     device_id: str
     id: str
+    # The entry once this step had joined. Most often it is still the same when the step leaves.
+    entered: Json
 
 
 class OpenTurns:
@@ -64,12 +66,13 @@ class OpenTurns:
             turn["reached"] |= reached
             return None if over or not (turn["reached"] or turn["steps"]) else turn | {"last": step.id}
 
+        def kept_s(turn: Json | None) -> float:
+            is_resting = turn is not None and not turn["steps"] and step.place.named_turn is None
+            return step.place.idle_s + _GRACE_S if is_resting else _KEPT_S
+
         # Whoever calls has a result to deliver, which matters more.
         with suppress(Unavailable):
-            turn = await self._node.broker.update(step.place.entry, change, _KEPT_S)
-            if turn is not None and not turn["steps"] and step.place.named_turn is None:
-                resting = json.dumps(turn)
-                await self._node.broker.swap(step.place.entry, resting, resting, step.place.idle_s + _GRACE_S)
+            await self._node.broker.update(step.place.entry, change, kept_s, guess=step.entered)
 
     async def close(self, step: Step, *, only_if_idle: bool = False) -> bool:
         """True for the one caller that closed it."""
@@ -93,4 +96,4 @@ class OpenTurns:
             return turn and turn | {"steps": turn["steps"] | {step_id: self._node.id}}
 
         turn = await self._node.broker.update(place.entry, change, _KEPT_S)
-        return None if turn is None else Step(place, turn["name"], turn["device"], step_id)
+        return None if turn is None else Step(place, turn["name"], turn["device"], step_id, turn)

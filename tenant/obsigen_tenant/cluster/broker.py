@@ -38,13 +38,24 @@ class Broker(ABC):
     async def swap(self, name: str, old: str | None, new: str | None, ttl_s: float) -> bool:
         return bool(await self.swap_many([Swap(name, old, new)], ttl_s))
 
-    async def update(self, name: str, change: Callable[[Any], Any], ttl_s: float) -> Any:
-        """Change a JSON value as one step, and return it. `change` runs again if another node was first."""
+    async def update(
+        self,
+        name: str,
+        change: Callable[[Any], Any],
+        ttl_s: float | Callable[[Any], float],
+        guess: Any = None,
+    ) -> Any:
+        """Change a JSON value as one step, and return it. `change` runs again if another node was first.
+
+        `ttl_s` may be a function of the new value. A right `guess` at the old one saves reading it.
+        """
+        old = await self.get(name) if guess is None else json.dumps(guess)
         while True:
-            old = await self.get(name)
             value = change(old and json.loads(old))
-            if await self.swap(name, old, None if value is None else json.dumps(value), ttl_s):
+            new = None if value is None else json.dumps(value)
+            if await self.swap(name, old, new, ttl_s(value) if callable(ttl_s) else ttl_s):
                 return value
+            old = await self.get(name)
 
 
 class MemoryBroker(Broker):
