@@ -3,18 +3,25 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select, update
 from sqlalchemy.orm import Session
 
 from obsigen_tenant.accounts.tokens import new_id, new_token, token_hash
 from obsigen_tenant.accounts.users import lock_user
 from obsigen_tenant.errors import Problem
+from obsigen_tenant.store.database import Database
 from obsigen_tenant.store.tables import AgentKey, User, now
 from obsigen_tenant.text import visible
 
 MOST_KEYS = 50
 LONGEST_NAME = 60
 _LAST_USED_STEP = timedelta(minutes=1)
+# Built once: every call needs it, and building a query takes longer than running it.
+_HOLDER = (
+    select(User, AgentKey)
+    .join(AgentKey)
+    .where(AgentKey.key_hash == bindparam("key_hash"), User.disabled.is_(False))
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,12 +67,11 @@ def find_holder(db: Session, secret: str) -> KeyHolder | None:
 
 
 def holder_of(db: Session, key_hash: str) -> KeyHolder | None:
-    row = db.execute(
-        select(User, AgentKey).join(AgentKey).where(AgentKey.key_hash == key_hash, User.disabled.is_(False))
-    ).first()
-    if row is None:
-        return None
-    user, key = row
+    row = db.execute(_HOLDER, {"key_hash": key_hash}).first()
+    return None if row is None else KeyHolder(*row)
+
+
+async def note_use(database: Database, key: AgentKey) -> None:
+    """Only to the minute, which spares most calls a write."""
     if key.last_used_at is None or now() - key.last_used_at > _LAST_USED_STEP:
-        key.last_used_at = now()
-    return KeyHolder(user, key)
+        await database.execute(update(AgentKey).filter_by(id=key.id), {"last_used_at": now()})

@@ -51,8 +51,8 @@ class Hub:
         return await self._database.read(records.devices_of, user_id)
 
     async def device(self, device_id: str) -> Device:
-        device = await self._database.read(lambda db: db.get(Device, device_id))
-        if device is None or device.revoked_at is not None:
+        device = await self._database.read(records.live_device, device_id)
+        if device is None:
             raise revoked()
         return device
 
@@ -169,7 +169,7 @@ class Hub:
             counted.outcome = "refused" if result.is_error else "ok"
         # The step is done, and its result matters more than its count.
         with suppress(Unavailable, IntegrityError):
-            await self._database.run(count_step, device.id, turn, agent, tool, result)
+            await count_step(self._database, device.id, turn, agent, tool, result)
         return result
 
     async def request(

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import bindparam, delete, select, update
 from sqlalchemy.orm import Session
 
 from obsigen_tenant.accounts.tokens import new_id, token_hash
@@ -15,6 +15,13 @@ from obsigen_tenant.store.tables import AgentKey, Device, Revocation, now
 
 # A node that was away for longer finds out when it next marks its devices as seen.
 _LATELY = timedelta(minutes=1)
+# Built once, since every call needs it.
+_LIVE_DEVICE = select(Device).where(Device.id == bindparam("id"), Device.revoked_at.is_(None))
+
+
+def live_device(db: Session, device_id: str) -> Device | None:
+    """None if it is revoked or deleted."""
+    return db.scalar(_LIVE_DEVICE, {"id": device_id})
 
 
 def devices_of(db: Session, user_id: int) -> list[Device]:

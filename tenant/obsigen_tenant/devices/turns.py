@@ -1,12 +1,13 @@
 """The count of each turn's steps, for "Recent turns"."""
 
 from functools import cache
+from typing import Any
 
 from mcp_types import CallToolResult
 from sqlalchemy import Insert, func, select, update
 from sqlalchemy.orm import Session
 
-from obsigen_tenant.store.database import upsert_in
+from obsigen_tenant.store.database import Database, upsert_in
 from obsigen_tenant.store.tables import Device, Turn, now
 
 LONGEST_NAME = 128
@@ -15,13 +16,10 @@ LONGEST_NAME = 128
 _REVIEW = (Turn.agent == "Review") & Turn.name.contains("-review-")
 
 
-def count_step(db: Session, device_id: str, turn: str, agent: str, tool: str, result: CallToolResult) -> None:
+async def count_step(
+    database: Database, device_id: str, turn: str, agent: str, tool: str, result: CallToolResult
+) -> None:
     ended = tool == "end_turn" and not result.is_error
-    if ended:
-        earlier = db.get(Turn, (device_id, turn[:LONGEST_NAME]), with_for_update=True)
-        if earlier is not None and not earlier.ended:
-            _add_summary(earlier, result.structured_content)
-            db.flush()
     row = {
         "device_id": device_id,
         "name": turn[:LONGEST_NAME],
@@ -32,12 +30,30 @@ def count_step(db: Session, device_id: str, turn: str, agent: str, tool: str, re
         "steps": int(not ended),
         "refusals": int(result.is_error),
     }
+    if ended or _restored(result.structured_content):
+        await database.run(_count_with_changes, row, result.structured_content)
+    else:
+        await database.execute(_counting(database.engine.dialect.name), row)
+
+
+def _count_with_changes(db: Session, row: dict[str, Any], content: object) -> None:
+    if row["ended"]:
+        earlier = db.get(Turn, (row["device_id"], row["name"]), with_for_update=True)
+        if earlier is not None and not earlier.ended:
+            _add_summary(earlier, content)
+            db.flush()
     db.connection().execute(_counting(db.get_bind().dialect.name), row)
-    match result.structured_content:
-        # An undo, a redo or an apply: `end_turn` does not list what these changed.
-        case {"restored": list(paths)} if paths:
-            counted = update(Turn).filter_by(device_id=device_id, name=turn[:LONGEST_NAME])
-            db.execute(counted.values(changes=func.coalesce(Turn.changes, 0) + len(paths)))
+    if restored := _restored(content):
+        counted = update(Turn).filter_by(device_id=row["device_id"], name=row["name"])
+        db.execute(counted.values(changes=func.coalesce(Turn.changes, 0) + restored))
+
+
+def _restored(content: object) -> int:
+    """How many paths an undo, a redo or an apply changed. `end_turn` does not list these."""
+    match content:
+        case {"restored": list(paths)}:
+            return len(paths)
+    return 0
 
 
 @cache

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from sqlalchemy import delete, select
+from sqlalchemy import bindparam, delete, select
 from sqlalchemy.orm import Session
 
 from obsigen_tenant.accounts.keys import KeyHolder, add_key, holder_of
@@ -15,6 +15,8 @@ ACCESS_LIFE = timedelta(hours=1)
 CODE_LIFE = timedelta(minutes=5)
 _UNUSED_GRANT = timedelta(days=90)
 _UNUSED_CONNECTOR = timedelta(days=7)
+# Built once, since every call of a connector needs it.
+_WITH_ACCESS_HASH = select(Grant).filter_by(access_hash=bindparam("access_hash"))
 
 
 def add_grant(db: Session, code: ConnectorCode, name: str, host: str, access: str, refresh: str) -> None:
@@ -36,7 +38,7 @@ def with_refresh_token(db: Session, token: str) -> Grant | None:
 
 
 def with_access_token(db: Session, token: str) -> Grant | None:
-    return db.scalar(select(Grant).filter_by(access_hash=token_hash(token)))
+    return db.scalar(_WITH_ACCESS_HASH, {"access_hash": token_hash(token)})
 
 
 def with_spent(db: Session, code_or_token: str) -> Grant | None:

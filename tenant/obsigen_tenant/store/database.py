@@ -1,13 +1,14 @@
 """Running queries without holding up the event loop."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from sqlalchemy import Connection, Engine, event
+from sqlalchemy import Connection, Engine, Executable, event
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.engine.default import DefaultExecutionContext
 from sqlalchemy.exc import InterfaceError, InternalError, OperationalError
 from sqlalchemy.orm import Session, sessionmaker
 
@@ -24,18 +25,25 @@ T = TypeVar("T")
 
 
 class Database:
-    """Each piece of work is a function of a session, and runs as one transaction in a thread."""
+    """Each piece of work runs in a thread: a transaction, a single statement, or queries."""
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.key = KEYS[engine.dialect]
         self.is_sqlite = engine.dialect.name == "sqlite"
         self._sessions = sessionmaker(engine, expire_on_commit=False)
+        # BEGIN and its end are a round trip each. PostgreSQL gives every query a snapshot of its own even
+        # in a transaction, and SQLite's driver begins none for a query.
+        self._autocommit = (
+            engine if self.is_sqlite else engine.execution_options(isolation_level="AUTOCOMMIT")
+        )
+        self._read_sessions = sessionmaker(self._autocommit.execution_options(only_reads=True))
         # SQLite has one writer at a time, and a queue is fairer than its lock.
         self._writers = ThreadPoolExecutor(1 if self.is_sqlite else THREADS, "database-write")
         self._readers = ThreadPoolExecutor(THREADS, "database-read")
         self._loop: asyncio.AbstractEventLoop | None = None
         event.listen(engine, "before_cursor_execute", self._refuse_on_event_loop)
+        event.listen(engine, "before_cursor_execute", _refuse_write_in_read, named=True)
 
     async def run(self, work: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Commits unless `work` raises. Once begun, it goes on even if the caller is cancelled."""
@@ -46,11 +54,20 @@ class Database:
 
         return await self._in_thread(self._writers, transaction)
 
+    async def execute(self, statement: Executable, values: Mapping[str, Any]) -> None:
+        """Like `run` for a single statement, in one round trip to PostgreSQL instead of four."""
+
+        def write() -> None:
+            with reporting_outages(), self._autocommit.begin() as connection:
+                connection.execute(statement, values)
+
+        await self._in_thread(self._writers, write)
+
     async def read(self, work: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Never commits, and so neither waits for writers nor holds them up."""
+        """Can't write, and so neither waits for writers nor holds them up."""
 
         def query() -> T:
-            with reporting_outages(), self._sessions() as db:
+            with reporting_outages(), self._read_sessions() as db:
                 return work(db, *args, **kwargs)
 
         return await self._in_thread(self._readers, query)
@@ -78,6 +95,11 @@ class Database:
             return
         if running is self._loop:
             raise RuntimeError("A query on the event loop would hold up every link. Use run or read.")
+
+
+def _refuse_write_in_read(context: DefaultExecutionContext, **_query: object) -> None:
+    if context.is_crud and context.execution_options.get("only_reads"):
+        raise RuntimeError("A read has no transaction, so nothing would take this write back. Use run.")
 
 
 def limit_idling(connection: Connection) -> None:

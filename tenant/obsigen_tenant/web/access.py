@@ -8,7 +8,7 @@ from starlette.datastructures import FormData
 from starlette.requests import Request
 from starlette.types import Message
 
-from obsigen_tenant.accounts.keys import KeyHolder, find_holder
+from obsigen_tenant.accounts.keys import KeyHolder, find_holder, note_use
 from obsigen_tenant.errors import Problem
 from obsigen_tenant.store.tables import User
 from obsigen_tenant.tenant import own_url, tenant_of
@@ -45,13 +45,14 @@ async def key_holder(
 ) -> KeyHolder:
     scheme, _, secret = request.headers.get("authorization", "").partition(" ")
     database = tenant_of(request).database
-    holder = await database.run(find, secret.strip()) if scheme.lower() == "bearer" else None
+    holder = await database.read(find, secret.strip()) if scheme.lower() == "bearer" else None
     if holder is None:
         raise Problem(
             "The agent key is missing, mistyped or revoked. Make one at "
             f"{own_url(request)} and send it as `Authorization: Bearer KEY`.",
             401,
         )
+    await note_use(database, holder.key)
     return holder
 
 
