@@ -2,15 +2,17 @@ import asyncio
 import re
 import time
 import unicodedata
+from datetime import timedelta
 
 import pytest
 from obsigen_tenant.accounts.throttle import Throttle
 from obsigen_tenant.accounts.tokens import token_hash
 from obsigen_tenant.cluster.broker import MemoryBroker
 from obsigen_tenant.errors import Problem
-from obsigen_tenant.store.tables import BrowserSession, now
+from obsigen_tenant.store.tables import AgentKey, BrowserSession, now
+from sqlalchemy import select, update
 
-from harness.tenant import found
+from harness.tenant import Agent, found
 from tests.tenant.scripted_device import ScriptedDevice, new_address
 
 FORMS = ("/sign-out", "/password", "/approve", "/keys", "/keys/1/revoke", "/devices/1/revoke")
@@ -187,6 +189,23 @@ def test_a_slow_form_is_judged_by_the_rights_that_its_sender_has_left(tenant):
 def test_the_administrator_cannot_lock_themselves_out(tenant):
     assert "your own account" in tenant.admin.post("/users/1/disable").text
     assert tenant.admin.post("/users/99999999999999999999999/disable").status_code == 404
+
+
+def test_a_keys_last_use_is_noted_to_the_minute(tenant, database, user):
+    key = user.make_key()
+    this_key = AgentKey.key_hash == token_hash(key)
+
+    def noted_after_a_use(earlier):
+        with database.begin() as db:
+            db.execute(update(AgentKey).where(this_key).values(last_used_at=earlier))
+        Agent(tenant.url, key).refusal("list_folders")
+        with database.begin() as db:
+            return db.scalar(select(AgentKey.last_used_at).where(this_key))
+
+    start = now()
+    assert noted_after_a_use(start) == start
+    assert noted_after_a_use(None) > start
+    assert noted_after_a_use(start - timedelta(minutes=2)) > start
 
 
 def test_a_key_is_shown_once_and_never_cached(user):
