@@ -20,15 +20,19 @@ from benchmarks.nodes import appends_with_a_kill, three_nodes
 from harness.tenant import Agent, RunningTenant
 
 
-def time_calls(url: str, logins: list[Login], count: int) -> tuple[list[float], list[float]]:
-    """Milliseconds for calls to devices picked at random, and for bare HTTP exchanges between them."""
+def time_calls(url: str, logins: list[Login], count: int) -> list[float]:
+    """Milliseconds for calls to devices picked at random."""
     agent, choose = Agent(url, ""), random.Random(1).choice
-    calls, bare = [], []
+    calls = []
     for _ in range(count):
         agent.http.headers["Authorization"] = f"Bearer {choose(logins).agent_key}"
         calls.append(milliseconds(lambda: agent.call("read_file", path="Quality/notes.txt")))
-        bare.append(milliseconds(lambda: agent.http.get("/.well-known/oauth-authorization-server")))
-    return calls, bare
+    return calls
+
+
+def time_bare_requests(url: str, count: int) -> list[float]:
+    http = Agent(url, "unused").http
+    return [milliseconds(lambda: http.get("/.well-known/oauth-authorization-server")) for _ in range(count)]
 
 
 async def measure(tenant: RunningTenant, logins: list[Login], calls: int, idle_s: float) -> dict[str, str]:
@@ -36,7 +40,7 @@ async def measure(tenant: RunningTenant, logins: list[Login], calls: int, idle_s
     async with Fleet(tenant.url) as fleet:
         await fleet.add(logins[0])
         await asyncio.to_thread(time_calls, tenant.url, logins[:1], 50)  # loads what loads on first use
-        alone, _ = await asyncio.to_thread(time_calls, tenant.url, logins[:1], calls)
+        alone = await asyncio.to_thread(time_calls, tenant.url, logins[:1], calls)
         empty, start = process.memory_info().rss, time.perf_counter()
         await asyncio.gather(*map(fleet.add, logins[1:]))
         connecting_s, busy_s = time.perf_counter() - start, sum(process.cpu_times()[:2])
@@ -44,8 +48,9 @@ async def measure(tenant: RunningTenant, logins: list[Login], calls: int, idle_s
         idle_share = (sum(process.cpu_times()[:2]) - busy_s) / idle_s
         full = process.memory_info().rss
         busy_s = sum(process.cpu_times()[:2])
-        crowded, bare = await asyncio.to_thread(time_calls, tenant.url, logins, calls)
+        crowded = await asyncio.to_thread(time_calls, tenant.url, logins, calls)
         call_ms = (sum(process.cpu_times()[:2]) - busy_s) / calls * 1000
+        bare = await asyncio.to_thread(time_bare_requests, tenant.url, calls)
         held = sum(each.close_code is None for each in fleet.sockets)
     return {
         "Devices still connected at the end": f"{held:,} of {len(logins):,}",
@@ -57,7 +62,7 @@ async def measure(tenant: RunningTenant, logins: list[Login], calls: int, idle_s
         "A 1 KiB read, one device connected": spread(alone),
         "A 1 KiB read, all connected": spread(crowded),
         "For scale: a bare HTTP request to it": spread(bare),
-        "Processor time for one of each": f"{call_ms:.1f} ms",
+        "Processor time for a call": f"{call_ms:.1f} ms",
     }
 
 
