@@ -58,6 +58,18 @@ def rewrite_formulas(draft: Draft, change: Change, *, only_ranges: bool = False)
         rewrite_sheet(draft, sheet, change, only_ranges=only_ranges)
 
 
+def sites_where(draft: Draft, test: Callable[[Formula, Site], bool]) -> list[Site]:
+    """Where the formulas stand that pass the test. Nothing is changed."""
+    found = []
+
+    def note(formula: Formula, site: Site) -> None:
+        if test(formula, site):
+            found.append(site)
+
+    rewrite_formulas(draft, note)
+    return found
+
+
 def rewrite_sheet(draft: Draft, sheet: Worksheet, change: Change, *, only_ranges: bool = False) -> None:
     """Its cells, and all that lies on it."""
     for chart in draft.charts(sheet):

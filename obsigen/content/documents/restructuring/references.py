@@ -14,7 +14,7 @@ from obsigen.content.documents.formats.sheets import Area, Position, area_of
 from obsigen.content.documents.jobs import listed
 from obsigen.content.documents.restructuring import mentions
 from obsigen.content.documents.restructuring.draft import Draft, RawFormula, refused
-from obsigen.content.documents.restructuring.mentions import Site, rewrite_formulas
+from obsigen.content.documents.restructuring.mentions import Site, rewrite_formulas, sites_where
 from obsigen.content.documents.restructuring.moves import Axis, Deletion, Insertion, Move, Reordering, Torn
 
 # The arguments that count lines in a range: the function, which argument is the range, and which the count.
@@ -51,14 +51,11 @@ def follow_in_formulas(draft: Draft, move: Move, own: Mapping[Position, RawFormu
 
 def users_of(draft: Draft, names: set[str]) -> list[Site]:
     """Where these defined names or tables, given in capitals, are used."""
-    found = []
 
-    def note(formula: Formula, site: Site) -> None:
-        if any(token.kind == "name" and token.text.upper() in names for token in tokens(formula.stored)):
-            found.append(site)
+    def uses(formula: Formula, _: Site) -> bool:
+        return any(token.kind == "name" and token.text.upper() in names for token in tokens(formula.stored))
 
-    rewrite_formulas(draft, note)
-    return found
+    return sites_where(draft, uses)
 
 
 def remove_name(name: Node) -> None:

@@ -23,7 +23,12 @@ from obsigen.content.documents.formats.xlsx import Worksheet
 from obsigen.content.documents.jobs import Step, listed
 from obsigen.content.documents.restructuring import mentions
 from obsigen.content.documents.restructuring.draft import Draft, refused
-from obsigen.content.documents.restructuring.mentions import Site, rewrite_formulas, rewrite_sheet
+from obsigen.content.documents.restructuring.mentions import (
+    Site,
+    rewrite_formulas,
+    rewrite_sheet,
+    sites_where,
+)
 from obsigen.content.documents.restructuring.references import remove_name
 from obsigen.content.documents.restructuring.writing import write_block
 
@@ -276,7 +281,7 @@ def _names_that_go(draft: Draft, sheet: Worksheet, index: int) -> list[Node]:
     """Refuses if anything else still uses the sheet."""
     gone = {table.name.upper() for table in draft.book.tables(sheet)}
     names = draft.parts.parse(draft.book.part).findall("{*}definedNames/*")
-    going, users = [name for name in names if name.get("localSheetId") == str(index)], list[Site]()
+    going = [name for name in names if name.get("localSheetId") == str(index)]
 
     def uses(formula: Formula) -> bool:
         for token in tokens(formula.stored):
@@ -294,13 +299,11 @@ def _names_that_go(draft: Draft, sheet: Worksheet, index: int) -> list[Node]:
         draft.parts.related(other.part, "pivotTable") for other in draft.worksheets if other is not sheet
     )
 
-    def note(formula: Formula, site: Site) -> None:
+    def is_user(formula: Formula, site: Site) -> bool:
         is_own = site.sheet == sheet.name or site.kind in (mentions.NAME, mentions.LINK)
-        if not is_own and (site.kind != mentions.PIVOT or has_pivots) and uses(formula):
-            users.append(site)
+        return not is_own and (site.kind != mentions.PIVOT or has_pivots) and uses(formula)
 
-    rewrite_formulas(draft, note)
-    if users:
+    if users := sites_where(draft, is_user):
         raise refused(
             f"these still use the sheet {sheet.name}: {listed(users)}. Change them first, in a call of their "
             "own"
@@ -309,13 +312,8 @@ def _names_that_go(draft: Draft, sheet: Worksheet, index: int) -> list[Node]:
 
 
 def _has_sums_across(draft: Draft) -> bool:
-    found = []
+    def spans_sheets(formula: Formula, _: Site) -> bool:
+        prefixes = (token.prefix for token in tokens(formula.stored))
+        return "!" in formula.stored and any(len(Sheets.of(prefix).names) > 1 for prefix in prefixes)
 
-    def note(formula: Formula, site: Site) -> None:
-        if "!" in formula.stored and any(
-            len(Sheets.of(token.prefix).names) > 1 for token in tokens(formula.stored)
-        ):
-            found.append(site)
-
-    rewrite_formulas(draft, note)
-    return bool(found)
+    return bool(sites_where(draft, spans_sheets))

@@ -14,7 +14,13 @@ from obsigen.content.documents.formats.sheets import Area, area_of
 from obsigen.content.documents.formats.xlsx import Table, Worksheet, unescaped
 from obsigen.content.documents.jobs import CellEdit, listed
 from obsigen.content.documents.restructuring.draft import Draft, refused
-from obsigen.content.documents.restructuring.mentions import CELL, TABLE_COLUMN, Site, rewrite_formulas
+from obsigen.content.documents.restructuring.mentions import (
+    CELL,
+    TABLE_COLUMN,
+    Site,
+    rewrite_formulas,
+    sites_where,
+)
 from obsigen.content.documents.restructuring.moves import Axis, Deletion, Insertion, Move, Reordering, Torn
 from obsigen.content.documents.restructuring.pivots import check_no_pivot_uses
 
@@ -65,18 +71,16 @@ def _check_deletion(draft: Draft, table: Table, move: Deletion) -> None:
         lost = ["#Totals"] if table.has_totals and not move.line(bottom) else []
     if not lost:
         return
-    users, gone = list[Site](), {name.upper() for name in lost}
+    gone = {name.upper() for name in lost}
 
-    def note(formula: Formula, site: Site) -> None:
+    def uses_lost(formula: Formula, site: Site) -> bool:
         is_deleted = (
             site.kind in (CELL, TABLE_COLUMN) and site.sheet == move.sheet and not move.cell(*site.position)
         )
         named = (name for token in _parts_of(table, move.sheet, formula, site) for name in _columns_in(token))
-        if not is_deleted and any(name.upper() in gone for name in named):
-            users.append(site)
+        return not is_deleted and any(name.upper() in gone for name in named)
 
-    rewrite_formulas(draft, note)
-    if users:
+    if users := sites_where(draft, uses_lost):
         raise refused(
             f"these still use {listed(lost)} of the table {table.name}: {listed(users)}. "
             "Change them first, in a call of their own"
@@ -86,18 +90,15 @@ def _check_deletion(draft: Draft, table: Table, move: Deletion) -> None:
 
 def _check_not_read_by_row(draft: Draft, table: Table, move: Move) -> None:
     """A formula beside the table that reads `[@Name]` stays in its row, while the record leaves it."""
-    users = list[Site]()
+    if isinstance(move, Insertion) and move.at > table.area.bottom - table.has_totals:
+        return
 
-    def note(formula: Formula, site: Site) -> None:
+    def reads_by_row(formula: Formula, site: Site) -> bool:
         is_beside = site.kind == CELL and not (site.sheet == move.sheet and move.band.holds(*site.position))
-        if is_beside and any(
-            "#This Row" in token.text for token in _parts_of(table, move.sheet, formula, site)
-        ):
-            users.append(site)
+        parts = _parts_of(table, move.sheet, formula, site) if is_beside else ()
+        return any("#This Row" in token.text for token in parts)
 
-    if not isinstance(move, Insertion) or move.at <= table.area.bottom - table.has_totals:
-        rewrite_formulas(draft, note)
-    if users:
+    if users := sites_where(draft, reads_by_row):
         raise refused(f"these read the table {table.name} row by row from beside it: {listed(users)}")
 
 
