@@ -30,7 +30,11 @@ from obsigen.core.base.limits import FILLED_CELLS
 _TALLEST = 409
 _TEXT_FIGURE = re.compile(r"(?!(?:19|20)\d\d$) ?-?[$€£¥]? ?\d[\d,.]* ?[%€]? ?")
 _WIDEST = 60
+_FITTED = 2000
+_TOP_ROWS = range(1, 30)
+"""A column that has nothing else in these is new."""
 _Edits = Mapping[Position, CellEdit]
+_Cells = Mapping[Position, StoredCell]
 
 
 def write(draft: Draft, edits: Iterable[CellEdit]) -> None:
@@ -109,8 +113,7 @@ def finish(draft: Draft, written: Mapping[str, _Edits], changed: Iterable[Place]
         positions = [place[1:] for place in places if place[0] == sheet.name]
         areas = [area for name, area in draft.reformatted if name == sheet.name]
         if positions or areas:
-            _fit_widths(draft, sheet, set(positions[:2000] + positions[-2000:]), areas)
-            _fit_heights(draft, sheet, {row for row, _ in positions[:2000]})
+            _fit(draft, sheet, positions, areas)
 
 
 def _follow_header(draft: Draft, sheet: Worksheet, table: Table, edits: _Edits) -> None:
@@ -197,9 +200,7 @@ def _follow_formulas(draft: Draft, sheet: Worksheet, table: Table, written: _Edi
                 ).text
 
 
-def _look_like_neighbour(
-    draft: Draft, sheet: Worksheet, start: Position, edits: _Edits, old: Mapping[Position, StoredCell]
-) -> None:
+def _look_like_neighbour(draft: Draft, sheet: Worksheet, start: Position, edits: _Edits, old: _Cells) -> None:
     """For a column that is written anew beside another, from its header down."""
     (top, column), book = start, draft.book
 
@@ -270,7 +271,7 @@ def _suits(style: Style, edit: CellEdit) -> bool:
     )
 
 
-def _note_text_figures(draft: Draft, edits: _Edits, old: Mapping[Position, StoredCell]) -> None:
+def _note_text_figures(draft: Draft, edits: _Edits, old: _Cells) -> None:
     """They look like numbers in a reply, but no total counts them."""
     for (row, column), edit in edits.items():
         above = old.get((row - 1, column), StoredCell(0, 0)).value
@@ -286,7 +287,7 @@ def _note_text_figures(draft: Draft, edits: _Edits, old: Mapping[Position, Store
             )
 
 
-def _format_dates(draft: Draft, sheet: Worksheet, edits: _Edits, old: Mapping[Position, StoredCell]) -> None:
+def _format_dates(draft: Draft, sheet: Worksheet, edits: _Edits, old: _Cells) -> None:
     """A date in a cell with no format gets one, unless the column keeps its dates as text."""
     as_text = {at[1] for at, cell in old.items() if isinstance(cell.value, str) and iso_moment(cell.value)}
     for (row, column), edit in edits.items():
@@ -304,18 +305,27 @@ def _format_dates(draft: Draft, sheet: Worksheet, edits: _Edits, old: Mapping[Po
             xml.put(row, {column: cell.styled(draft.styles.changed(cell.style, look))})
 
 
-def _fit_widths(draft: Draft, sheet: Worksheet, positions: set[Position], areas: list[Area]) -> None:
+def _fit(draft: Draft, sheet: Worksheet, changed: list[Position], areas: list[Area]) -> None:
+    """Widens columns and heightens rows. Of very many cells, it goes by the first and the last."""
+    first, last = changed[:_FITTED], changed[-_FITTED:]
+    rows = {row for row, _ in first + last}
+    rows.update(*(range(area.top, area.bottom + 1)[:_FITTED] for area in areas))
+    cells = draft.book.values(sheet, rows.union(_TOP_ROWS))
+    _fit_widths(draft, sheet, cells, {*first, *last}, areas)
+    first_rows = {row for row, _ in first}
+    _fit_heights(draft, sheet, (cell for cell in cells.values() if cell.row in first_rows))
+
+
+def _fit_widths(
+    draft: Draft, sheet: Worksheet, cells: _Cells, positions: set[Position], areas: list[Area]
+) -> None:
     """A figure that is too wide for its column shows as ###, and a new column's text would be cut off."""
     book, needed = draft.book, dict[int, int]()
-    rows = {row for row, _ in positions} | {
-        row for area in areas for row in range(area.top, area.bottom + 1)[:2000]
-    }
-    cells = book.values(sheet, rows)
     merged = sheet.merged_areas()
     is_all_new = {column for _, column in positions} - {
         at[1]
-        for at, cell in book.values(sheet, range(1, 30)).items()
-        if cell.value is not None and at not in positions
+        for at, cell in cells.items()
+        if cell.row in _TOP_ROWS and cell.value is not None and at not in positions
     }
     for (row, column), cell in cells.items():
         if cell.value is None or not (
@@ -344,11 +354,12 @@ def _fit_widths(draft: Draft, sheet: Worksheet, positions: set[Position], areas:
             draft.xml(sheet).set_width(column, min(length + 2, _WIDEST))
 
 
-def _fit_heights(draft: Draft, sheet: Worksheet, rows: set[int]) -> None:
+def _fit_heights(draft: Draft, sheet: Worksheet, cells: Iterable[StoredCell]) -> None:
     """Wrapped text would print over its neighbours where a program does not fit a new row by itself."""
-    book, xml, lines = draft.book, draft.xml(sheet), dict[int, int]()
+    xml, lines = draft.xml(sheet), dict[int, int]()
     merged = sheet.merged_areas()
-    for (row, column), cell in book.values(sheet, rows).items():
+    for cell in cells:
+        row, column = cell[:2]
         if (
             type(cell.value) is str
             and draft.styles.wraps(cell.style)
