@@ -2,6 +2,7 @@
 
 import datetime as dt
 import io
+import re
 
 import openpyxl
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from obsigen.content.documents import jobs
 from obsigen.content.documents.formats import xlsx
 from obsigen.content.documents.formats.formulas import Formula
+from obsigen.content.documents.formats.package import Package
 from tests.content.documents.making import edited, parts, patched, read, table, workbook, zipped
 from tests.support.samples import TOKEN
 
@@ -245,3 +247,38 @@ def test_a_large_sheet_that_is_read_by_columns_computes_alike(monkeypatch, formu
     whole = edit(workbook(fill), B1=5, D9=[formula])[1]
     monkeypatch.setattr(xlsx, "_LARGE_SHEET_BYTES", 0)
     assert read(edit(workbook(fill), B1=5, D9=[formula])[1]).text == read(whole).text
+
+
+def filled_down(_, sheet):
+    """Each third formula breaks the column's pattern, by a figure that looks like a row."""
+    for row in range(1, 61):
+        sheet.write(row - 1, 0, row)
+        formula, value = (
+            (f"=A{row}+A$1+{row}%", row * 1.01 + 1) if row % 3 else (f"=A{row}+A$2+1%", row + 2.01)
+        )
+        sheet.write_formula(row - 1, 1, formula, None, value)
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+@pytest.mark.parametrize(
+    ("usual", "spelling"),
+    [(b"", b""), (rb'<c r="\w+"', b"<c"), (rb'<row r="\w+"', b"<row"), (rb'<c r="B(\d+)"', rb'<c r="b\1"')],
+)
+def test_each_formula_of_a_column_reads_its_own_cells(monkeypatch, is_large, usual, spelling):
+    files = parts(workbook(filled_down))
+    files[SHEET] = re.sub(usual, spelling, files[SHEET])
+    if is_large:
+        monkeypatch.setattr(xlsx, "_LARGE_SHEET_BYTES", 0)
+        monkeypatch.setattr(xlsx, "_BATCH", 7)
+    after = edit(zipped(files), A1=100, A60=0)[1]
+    values = {at[1]: cell.value for at, cell in xlsx.Workbook(Package(after)).cells() if cell.formula}
+    expected = {row: row * 1.01 + 100 if row % 3 else row + 2.01 for row in range(1, 61)}
+    assert values == pytest.approx(expected | {1: 200.01, 60: 2.01})
+
+
+def test_versions_of_a_workbook_share_its_texts_only_while_they_are_the_same():
+    book = xlsx.Workbook(Package(workbook(lambda _, sheet: sheet.write_row(0, 0, ["a", "~~b~~"]))))
+    assert book.strings == ["a", r"\~\~b\~\~"]
+    assert xlsx.Workbook(book.package, plain=True).strings == ["a", "~~b~~"]
+    changed = book.package.read("xl/sharedStrings.xml").replace(b">a<", b">c<")
+    assert book.with_parts({"xl/sharedStrings.xml": changed}).strings[0] == "c"

@@ -60,9 +60,10 @@ def _expanded(names: Names, place: Place, formula: Formula, seen: set[str]) -> I
 def reading(names: Names, place: Place, formula: Formula) -> tuple[list[Source], set[str]]:
     """What a formula at `place` reads, and the functions that it calls."""
     sources, called = list[Source](), set[str]()
-    for node, (_, down, across) in _expanded(names, place, formula.from_first_row(place[1]), set()):
+    for node, (_, down, across) in _expanded(names, place, formula.from_first_row(place[1], place[2]), set()):
         if isinstance(node, Reference):
-            sources += ((sheet, node.area(down, across)) for sheet in names.sheets(node.sheets, place[0]))
+            area = node.area(down, across)
+            sources += [(sheet, area) for sheet in names.sheets(node.sheets, place[0])]
         elif isinstance(node, TablePart) and (found := names.table(node, place)):
             sources.append((found[0], table_area(found[1], node, place[1]) or found[1].area))
         elif isinstance(node, Call):

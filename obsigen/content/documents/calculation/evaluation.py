@@ -85,7 +85,7 @@ class Mode(Enum):
 
 def evaluate(grid: Grid, names: Names, place: Place, cell: StoredCell) -> Array:
     """The formula's result, which is one value unless it is an array formula. Raises Unknown and Needs."""
-    formula = (cell.formula or Formula("")).from_first_row(cell.row)
+    formula = (cell.formula or Formula("")).from_first_row(cell.row, cell.column)
     day_zero = dt.datetime(1904, 1, 1) if grid.book.epoch.year == 1904 else dt.datetime(1899, 12, 30)
     DIALECT.set(dialect := Dialect(day_zero))
     try:

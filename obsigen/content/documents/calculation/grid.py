@@ -12,12 +12,15 @@ from obsigen.content.documents.calculation.values import Doubt, Unknown, rounded
 from obsigen.content.documents.formats.cell_formats import decimals_shown
 from obsigen.content.documents.formats.package import child, outermost
 from obsigen.content.documents.formats.sheets import LAST_COLUMN, Area, Place, area_of
-from obsigen.content.documents.formats.xlsx import StoredCell, Value, Workbook
+from obsigen.content.documents.formats.xlsx import Picker, StoredCell, Value, Workbook
 
 T = TypeVar("T")
 
 LARGEST_ARRAY = 12_000_000
 _REMEMBERED = 24
+_COLUMNS_APART = 12
+_CELLS_APART = 24
+"""So many columns and cells of a large sheet are read one by one. Each takes a search of the whole sheet."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,9 +28,6 @@ class Pending:
     """Stands in a cell until the formula at `place` is computed."""
 
     place: Place
-
-
-_COLUMNS_APART = 12
 
 
 class Needs(Exception):
@@ -46,8 +46,10 @@ class _Column:
     values: list[Held] = field(default_factory=list)
 
     def put(self, row: int, value: Held) -> None:
-        index = bisect.bisect_left(self.rows, row)
-        if index < len(self.rows) and self.rows[index] == row:
+        if not self.rows or self.rows[-1] < row:  # as when a sheet is read
+            self.rows.append(row)
+            self.values.append(value)
+        elif self.rows[index := bisect.bisect_left(self.rows, row)] == row:
             self.values[index] = value
         else:
             self.rows.insert(index, row)
@@ -60,9 +62,10 @@ class Page:
 
     columns: dict[int, _Column] = field(default_factory=lambda: defaultdict(_Column))
     unread: set[int] = field(default_factory=set)
-    waiting: list[tuple[int, int, Held]] = field(default_factory=list)
-    """What was put into columns before they were read."""
-    read_columns: Callable[[set[int]], Iterable[StoredCell]] | None = None
+    early: dict[int, dict[int, Held]] = field(default_factory=lambda: defaultdict(dict))
+    """By column and row, the cells of unread columns that were put there or read alone."""
+    picker: Picker | None = None
+    cells_picked: int = 0
     hidden_rows: set[int] = field(default_factory=set)
     filtered: list[Area] = field(default_factory=list)
     """Where a filter is set, which may be what hides a row."""
@@ -95,8 +98,8 @@ class Grid:
 
     def _read(self, name: str) -> Page:
         page, sheet = Page(), next(sheet for sheet in self.book.sheets if sheet.name == name)
-        if reader := self.book.column_reader(sheet):
-            page.unread, page.read_columns = set(range(1, LAST_COLUMN + 1)), reader
+        if picker := self.book.picker(sheet):
+            page.unread, page.picker = set(range(1, LAST_COLUMN + 1)), picker
         else:
             self._take(page, (cell for cells in self.book.rows(sheet) for cell in cells))
         tables = self.book.tables(sheet)
@@ -111,23 +114,26 @@ class Grid:
 
     def _take(self, page: Page, cells: Iterable[StoredCell]) -> None:
         for cell in cells:
-            if cell.value is not None:
-                page.columns[cell.column].put(cell.row, self.as_displayed(cell.value, cell.style))
-            elif cell.formula:
-                page.columns[cell.column].put(cell.row, Doubt.UNSUPPORTED)
+            if (held := self._as_held(cell)) is not None:
+                page.columns[cell.column].put(cell.row, held)
+
+    def _as_held(self, cell: StoredCell) -> Held:
+        if cell.value is None:
+            return Doubt.UNSUPPORTED if cell.formula else None
+        return self.as_displayed(cell.value, cell.style)
 
     def _columns(self, sheet: str, left: int, right: int) -> dict[int, _Column]:
         """With at least these. A large sheet's first few are read one by one, as they are needed."""
         page = self.page(sheet)
-        if page.read_columns and (left in page.unread or not page.unread.isdisjoint(range(left, right + 1))):
+        if page.picker and (left in page.unread or not page.unread.isdisjoint(range(left, right + 1))):
             is_few = LAST_COLUMN - len(page.unread) + right - left < _COLUMNS_APART
             wanted = page.unread.intersection(range(left, right + 1)) if is_few else set(page.unread)
             page.unread -= wanted
-            self._take(page, page.read_columns(wanted))
-            for row, column, value in page.waiting:
-                if column in wanted:
+            self._take(page, page.picker.columns(wanted))
+            for column in wanted & page.early.keys():
+                for row, value in page.early.pop(column).items():
                     page.columns[column].put(row, value)
-            page.read_columns = page.read_columns if page.unread else None
+            page.picker = page.picker if page.unread else None
         return page.columns
 
     def as_displayed(self, value: Value, style: int) -> Value | Doubt:
@@ -143,12 +149,21 @@ class Grid:
     def put(self, place: Place, value: Held) -> None:
         page, (_, row, column) = self.page(place[0]), place
         if column in page.unread:
-            page.waiting.append((row, column, value))
+            page.early[column][row] = value
         else:
             page.columns[column].put(row, value)
 
     def held(self, sheet: str, row: int, column: int) -> Held:
-        if found := self._columns(sheet, column, column).get(column):
+        page = self.page(sheet)
+        if page.picker and column in page.unread:
+            early = page.early[column]
+            if row not in early and page.cells_picked < _CELLS_APART:
+                page.cells_picked += 1
+                early[row] = self._as_held(page.picker.cell(row, column) or StoredCell(row, column))
+            if row in early:
+                return early[row]
+            self._columns(sheet, column, column)
+        if found := page.columns.get(column):
             index = bisect.bisect_left(found.rows, row)
             if index < len(found.rows) and found.rows[index] == row:
                 return found.values[index]

@@ -54,8 +54,7 @@ def formulas_of(book: Workbook) -> dict[Place, StoredCell]:
         (sheet.name, cell.row, cell.column): cell
         for sheet in book.sheets
         if sheet.kind == "worksheet"
-        for cells in book.rows(sheet, only=())
-        for cell in cells
+        for cell in book.formulas(sheet)
     }
 
 
@@ -351,6 +350,7 @@ class _Run:
             if place in self._old_areas and cell.formula:
                 value = changes.get(place, Result(cell.value)).value
                 changes[place] = cell._replace(value=value)
+        self._grid.forget()  # what it remembers refers back to it, and would keep its sheets in memory
         return Outcome(changes, self._doubts, self._blocked)
 
     def _results(self, spots: Iterable[Place]) -> dict[Place, Result]:

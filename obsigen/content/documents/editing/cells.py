@@ -57,8 +57,9 @@ class SheetEdit:
         self.book, self.sheet = book, sheet
         self.notes: list[str] = []
         near = {number for row, _ in edited for number in (row, row - 1)}
-        self.old = {(cell.row, cell.column): cell for cells in book.rows(sheet, near) for cell in cells}
+        self.old = {cell[:2]: cell for cell in book.formulas(sheet)}
         """Every formula, and the cells of the edited rows and of those above them."""
+        self.old |= {at: cell for at, cell in book.values(sheet, near).items() if not cell.formula}
         self._rest = Element("sheet") if sheet.rest is None else sheet.rest
         self._merged, sheet.rest = sheet.merged_areas(), None
         self.new: dict[Position, StoredCell] = {}

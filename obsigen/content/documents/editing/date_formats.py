@@ -108,7 +108,6 @@ def _dates_read(book: Workbook, trees: Mapping[Place, Node], names: Names) -> di
         for sheet in book.sheets
         if any(map(_shows_day, book.styles.values()))
         if (rows := {row for name, row, _ in read if name == sheet.name})
-        for cells in book.rows(sheet, rows)
-        for cell in cells
+        for cell in book.values(sheet, rows).values()
         if _shows_day(style := book.style(cell.style))
     }

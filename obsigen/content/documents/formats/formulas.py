@@ -62,13 +62,16 @@ class Corner(NamedTuple):
     fixed_column: bool = False
 
     def moved(self, down: int, across: int) -> "Corner":
-        """Past an edge it comes in at the other, as references in defined names do."""
+        return Corner(*self.position(down, across), self.fixed_row, self.fixed_column)
+
+    def position(self, down: int, across: int) -> tuple[int, int]:
+        """Once it is moved. Past an edge it comes in at the other, as references in defined names do."""
         row, column, fixed_row, fixed_column = self
         if row and not fixed_row:
             row = (row + down - 1) % LAST_ROW + 1
         if column and not fixed_column:
             column = (column + across - 1) % LAST_COLUMN + 1
-        return Corner(row, column, fixed_row, fixed_column)
+        return row, column
 
     def __str__(self) -> str:
         across, down = ("$" if is_fixed else "" for is_fixed in (self.fixed_column, self.fixed_row))
@@ -96,11 +99,11 @@ class Reference:
 
     def area(self, down: int = 0, across: int = 0) -> Area:
         """Where it leads from a formula that was filled this far."""
-        first = self.corners[0].moved(down, across)
+        row, column = self.corners[0].position(down, across)
         if len(self.corners) == 1:
-            return Area(first.row, first.column, first.row, first.column)
-        last = self.corners[1].moved(down, across)
-        (top, bottom), (left, right) = sorted((first.row, last.row)), sorted((first.column, last.column))
+            return Area(row, column, row, column)
+        last_row, last_column = self.corners[1].position(down, across)
+        (top, bottom), (left, right) = sorted((row, last_row)), sorted((column, last_column))
         return Area(top or 1, left or 1, bottom or LAST_ROW, right or LAST_COLUMN)
 
     def moved(self, down: int, across: int) -> "Reference":
@@ -171,16 +174,38 @@ class Formula(NamedTuple):
                 yield Mention(None, name="")
             previous = token.kind
 
-    def from_first_row(self, row: int) -> "Formula":
-        """The formula of a cell in `row`, as if filled down from row 1. A column of them shares one text."""
+    def from_first_row(self, row: int, column: int) -> "Formula":
+        """A cell's formula, as if filled down from row 1. A column of them shares one text."""
         if self.down or self.across:
             return self
+        pattern = _last_patterns.get(column)
+        if not pattern or pattern.text(row) != self.stored:
+            pattern = _last_patterns[column] = _Pattern(self.stored, row)
+        return Formula(pattern.in_first_row, row - 1)
 
-        def lifted(found: re.Match[str]) -> str:
+
+class _Pattern:
+    """A formula that stands in `row`, as it reads when it is filled up or down."""
+
+    def __init__(self, formula: str, row: int) -> None:
+        self._distances: list[int] = []
+
+        def gap(number: re.Match[str]) -> str:
+            self._distances.append(int(number[0]) - row)
+            return "%d"
+
+        def with_gaps(found: re.Match[str]) -> str:
             area = found["area"]
             if not area or (len(area) > 3 and not Reference.of(Token("area", area))):
                 return found[0]
-            rows = _RELATIVE_ROW.sub(lambda number: str((int(number[0]) - row) % LAST_ROW + 1), area)
-            return (found["sheet"] or "") + rows
+            return (found["sheet"] or "") + _RELATIVE_ROW.sub(gap, area)
 
-        return Formula(_TOKEN.sub(lifted, self.stored), row - 1)
+        self._template = _TOKEN.sub(with_gaps, formula.replace("%", "%%"))
+        self.in_first_row = self.text(1)
+
+    def text(self, row: int) -> str:
+        return self._template % tuple([(row + distance - 1) % LAST_ROW + 1 for distance in self._distances])
+
+
+_last_patterns: dict[int, _Pattern] = {}
+"""By column. Its next formula tends to have the same one, which is many times quicker to try than to find."""

@@ -5,8 +5,8 @@ import io
 import posixpath
 import shutil
 import zipfile
-from collections.abc import Iterator, Mapping
-from typing import IO, NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from typing import IO, Any, NamedTuple, TypeVar, cast
 from urllib.parse import unquote
 from xml.etree import ElementTree
 
@@ -15,6 +15,7 @@ from obsigen.content.text.decoding import COMPOUND_FILE
 from obsigen.core.base.limits import MIB
 
 Element = ElementTree.Element
+T = TypeVar("T")
 
 TRUE = ("1", "true")
 """The spellings of true in an attribute."""
@@ -39,6 +40,8 @@ class Package:
         """The name and content of each part that `with_parts` has changed."""
         self._large: dict[str, bytes] = {}
         """The last large part that was unpacked, since it tends to be read several times."""
+        self._made: dict[tuple[str, object], Any] = {}
+        """What `made_from` has made. The copies that `with_parts` gives share this and `_large`."""
         self._zip = zipfile.ZipFile(io.BytesIO(data))
         members = self._zip.infolist()
         if sum(member.file_size for member in members) > _UNPACKED_BYTES:
@@ -59,17 +62,28 @@ class Package:
 
     def read(self, name: str) -> bytes:
         if changed := self._overlay.get(_key(name)):
+            self._large.pop(_key(name), None)  # the work has gone on to a later version
             return changed[1] or b""
+        if (member := self._members[_key(name)]).file_size < _LARGE_PART_BYTES:
+            return self._zip.read(member)
         if _key(name) not in self._large:
-            if len(part := self._zip.read(self._members[_key(name)])) < _LARGE_PART_BYTES:
-                return part
             self._large.clear()
-            self._large[_key(name)] = part
+            with self._zip.open(member) as source:  # `read` would take twice the memory
+                shutil.copyfileobj(source, part := io.BytesIO())
+            self._large[_key(name)] = part.getvalue()
         return self._large[_key(name)]
 
     def parse(self, name: str) -> Element:
         with self.open(name) as part:
             return ElementTree.parse(part).getroot()
+
+    def made_from(self, name: str, make: Callable[[IO[bytes]], T]) -> T:
+        """For what is slow to make: an edit has many versions of a file, most with this part the same."""
+        if _key(name) in self._overlay:
+            return make(self.open(name))
+        if (key := (_key(name), make)) not in self._made:
+            self._made[key] = make(self.open(name))
+        return cast(T, self._made[key])
 
     @property
     def main(self) -> str | None:
@@ -99,9 +113,6 @@ class Package:
     def with_parts(self, changed: Mapping[str, bytes | None]) -> "Package":
         """With these parts replaced or added, or left out where None. Nothing is zipped yet."""
         package = copy.copy(self)
-        package._large = {key: part for key, part in self._large.items() if key not in map(_key, changed)}
-        if len(package._large) < len(self._large):
-            self._large.clear()
         package._overlay = self._overlay | {_key(name): (name, part) for name, part in changed.items()}
         return package
 

@@ -1,6 +1,5 @@
 """Finds the rows and cells in a sheet's XML without parsing it, which is many times quicker."""
 
-import itertools
 import re
 from collections.abc import Container, Iterable, Iterator
 from typing import NamedTuple
@@ -13,6 +12,7 @@ _CELL, FORMULA = (re.compile(_ELEMENT % (tag, tag), re.DOTALL) for tag in (b"c",
 _ROW = re.compile(rb"<(?:\w+:)?row\b([^>]*)(?:/>|(?<!/)>(.*)</(?:\w+:)?row>)", re.DOTALL)  # in its own bounds
 """Each gives an element's attributes, and what is inside it."""
 _COLUMN = re.compile(rb"""\sr=["']([A-Za-z]+)""")
+_ADDRESS = re.compile(rb"""\sr=["'][A-Z]+(\d+)""")
 
 
 class SheetData(NamedTuple):
@@ -46,49 +46,67 @@ class SheetData(NamedTuple):
     def tail(self) -> bytes:
         return b"</%bsheetData>" % self.prefix + self.xml[self.tail_start :]
 
+    def spans(self) -> Iterator[tuple[int, int, int]]:
+        """Each row's number, where it starts, and where the next one does."""
+        number, start = 0, None
+        for found in self._row_start().finditer(self.xml, self.start, self.end):
+            if start is not None:
+                yield number, start, found.start()
+            number, start = int(found[1]) if found[1] else number + 1, found.start()
+        if start is not None:
+            yield number, start, self.end
+
+    def row(self, start: int, end: int) -> re.Match[bytes]:
+        if not (row := _ROW.match(self.xml, start, end)):
+            raise ValueError("a row has no end")
+        return row
+
     def rows(self, only: Container[int] | None = None) -> Iterator[tuple[int, re.Match[bytes]]]:
-        opening = re.compile(rb"""<%brow\b(?:[^>]*?\sr=["'](\d+))?""" % self.prefix)
-        number, starts = 0, itertools.chain(opening.finditer(self.xml, self.start, self.end), [None])
-        for start, following in itertools.pairwise(starts):
-            number = int(start[1]) if start and start[1] else number + 1
-            if start and (only is None or number in only):
-                if not (
-                    row := _ROW.match(self.xml, start.start(), following.start() if following else self.end)
-                ):
-                    raise ValueError("a row has no end")
-                yield number, row
+        for number, start, end in self.spans():
+            if only is None or number in only:
+                yield number, self.row(start, end)
 
-    def narrowed(self, wanted: Container[int], *, with_formulas: bool = False) -> bytes:
-        """The sheet with only the rows that are wanted, and `with_formulas` those of the others too."""
-        kept, mark = [self.head], b"<%bf" % self.prefix
-        for number, row in self.rows(None if with_formulas else wanted):
-            inside = row[2] or b""
-            if number in wanted:
-                kept.append(row_xml(self.prefix, number, row[1], inside))
-            elif mark in inside:
-                cells = formula_cells(inside, self.prefix)
-                inside = (
-                    b"".join(cell[0] for cell in cells)
-                    if all(b" r=" in cell[1] for cell in cells)
-                    else inside
-                )
-                kept.append(b'<%brow r="%d">%b</%brow>' % (self.prefix, number, inside, self.prefix))
-        return b"".join([*kept, self.tail])
+    def narrowed(self, wanted: Container[int]) -> bytes:
+        """The sheet with only the rows that are wanted."""
+        found = self.rows(wanted) if wanted else ()
+        rows = (row_xml(self.prefix, number, row[1], row[2] or b"") for number, row in found)
+        return b"".join([self.head, *rows, self.tail])
+
+    def formula_cells(self) -> list[bytes] | None:
+        """None unless each has an address, and that agrees with the row that it stands in."""
+        xml, cells, opening, row_start = self.xml, [], b"<%brow" % self.prefix, self._row_start()
+        row, passed = None, self.start
+        for cell in _formula_cells(xml, self.prefix, self.start, self.end):
+            if (start := xml.rfind(opening, passed, cell.start())) >= 0:
+                row = row_start.match(xml, start)
+            if not (row and (address := _ADDRESS.search(cell[1])) and address[1] == row[1]):
+                return None
+            cells.append(cell[0])
+            passed = cell.end()
+        return cells
+
+    def with_cells(self, cells: Iterable[bytes]) -> bytes:
+        """The sheet with only these cells, all in one row."""
+        return b"".join([self.head, row_xml(self.prefix, 1, b"", b"".join(cells)), self.tail])
+
+    def _row_start(self) -> re.Pattern[bytes]:
+        return re.compile(rb"""<%brow\b(?:[^>]*?\sr=["'](\d+))?""" % self.prefix)
 
 
-def formula_cells(row: bytes, prefix: bytes) -> list[re.Match[bytes]]:
-    cells, at, mark, opening = [], 0, b"<%bf" % prefix, b"<%bc" % prefix
-    while (at := row.find(mark, at)) >= 0:
-        cell = _CELL.match(row, max(0, row.rfind(opening, 0, at)))
+def _formula_cells(xml: bytes, prefix: bytes, at: int, end: int) -> Iterator[re.Match[bytes]]:
+    mark, opening = b"<%bf" % prefix, b"<%bc" % prefix
+    while (at := xml.find(mark, at, end)) >= 0:
+        cell = _CELL.match(xml, xml.rfind(opening, 0, at))
         if cell and cell.end() > at:
-            cells.append(cell)
-        at = max(at + 1, cell.end() if cell else 0)
-    return cells
+            yield cell
+            at = cell.end()
+        else:
+            at += 1
 
 
 def formulas_in(row: bytes, prefix: bytes) -> Iterable[tuple[int, re.Match[bytes]]]:
     """As `cells_in`, but it may leave out those that have no formula."""
-    cells = formula_cells(row, prefix)
+    cells = list(_formula_cells(row, prefix, 0, len(row)))
     columns = [column_number(name[1].decode()) for cell in cells if (name := _COLUMN.search(cell[1]))]
     return zip(columns, cells, strict=True) if len(columns) == len(cells) else cells_in(row)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from xml.sax.saxutils import escape
 
 from obsigen.content.documents.formats.sheet_rows import FORMULA, SheetData, cells_in, row_xml, without
-from obsigen.content.documents.formats.sheets import LAST_ROW, Area, Place, area_of, cell_name
+from obsigen.content.documents.formats.sheets import Area, Place, area_of, cell_name
 from obsigen.content.documents.formats.xlsx import Error, StoredCell, Value, Workbook
 
 # In the order of the schema, the last elements that come before `calcPr`.
@@ -72,16 +72,17 @@ def _with_changes(xml: bytes, changes: _Changes) -> bytes:
     output.write(_with_extent(data.head, changes))
     prefix, waiting, copied = data.prefix, sorted(changes, reverse=True), data.start
     # A new row goes before the first that is further down.
-    for number, row in data.rows(range(waiting[-1] if waiting else 0, LAST_ROW + 1)):
+    for number, start, end in data.spans():
         if not waiting:
             break
         if number < waiting[-1]:
             continue
-        output.write(source[copied : row.start()])
-        copied = row.start()
+        output.write(source[copied:start])
+        copied = start
         while waiting and waiting[-1] < number:
             output.write(_row(prefix, waiting[-1], b"", b"", changes[waiting.pop()]))
         if waiting and waiting[-1] == number:
+            row = data.row(start, end)
             output.write(_row(prefix, number, row[1], row[2] or b"", changes[waiting.pop()]))
             copied = row.end()
     output.write(source[copied : data.end])

@@ -8,10 +8,10 @@ import io
 import itertools
 import re
 import string
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import IO, NamedTuple
 from xml.etree import ElementTree
 
@@ -39,6 +39,7 @@ from obsigen.content.documents.formats.sheets import (
     Place,
     Position,
     area_of,
+    cell_name,
     column_name,
     column_number,
     sheet_named,
@@ -47,8 +48,12 @@ from obsigen.content.documents.jobs import Fault
 
 _XLSXWRITER = "124519"
 Value = str | float | bool | None
+_Shared = dict[str, tuple[str, int, int]]
+"""For each group of cells that share a formula: its text, and the row and column that it is written for."""
 
 _LARGE_SHEET_BYTES = 1 << 21
+_BATCH = 20_000
+_REST_OF_CELL = rb"[^>]*?(?:/>|>(?s:.*?)</c>)"
 
 
 class Error(str):
@@ -112,10 +117,28 @@ class Worksheet:
         return [area for merge in merges if (area := area_of(merge.get("ref", "")))]
 
 
+@dataclass(frozen=True, slots=True)
+class Picker:
+    """Reads some cells of a large sheet, by searching for their addresses. Formulas may lack their text."""
+
+    xml: bytes
+    parsed: Callable[[Iterable[bytes]], Iterator[StoredCell]]
+
+    def cell(self, row: int, column: int) -> StoredCell | None:
+        start = self.xml.find(f'<c r="{cell_name(row, column)}"'.encode())
+        found = start >= 0 and re.compile(b"<c " + _REST_OF_CELL).match(self.xml, start)
+        return next(self.parsed([found[0]])) if found else None
+
+    def columns(self, columns: set[int]) -> Iterator[StoredCell]:
+        names = "|".join(map(column_name, columns)) if len(columns) < 100 else "[A-Z]+"
+        found = re.finditer(rf'<c r="(?:{names})\d+"'.encode() + _REST_OF_CELL, self.xml)
+        return (cell for cell in self.parsed(one[0] for one in found) if cell.column in columns)
+
+
 class Workbook:
     def __init__(self, package: Package, *, plain: bool = False) -> None:
         """With `plain`, text is as formulas see it: without marks for what is struck out or raised."""
-        self._text = _plain_text if plain else rich_text
+        self._is_plain, self._text = plain, _plain_text if plain else rich_text
         self.package, self.part = package, package.main or ""
         self.root = package.parse(self.part)
         links = package.links(self.part)
@@ -141,14 +164,11 @@ class Workbook:
 
     @cached_property
     def strings(self) -> list[str]:
-        strings = []
         usual = [name for name in ("xl/sharedStrings.xml",) if name in self.package]
         for name in self.package.related(self.part, "sharedStrings")[:1] or usual:
-            for _, element in ElementTree.iterparse(self.package.open(name)):
-                if tag_of(element) == "si":
-                    strings.append(self._text(element))
-                    element.clear()
-        return strings
+            plain, rich = self.package.made_from(name, _shared_strings)
+            return plain if self._is_plain else rich
+        return []
 
     @cached_property
     def styles(self) -> dict[int, Style]:
@@ -181,20 +201,22 @@ class Workbook:
             if (area := area_of((table := self.package.parse(part)).get("ref", "")))
         ]
 
-    def rows(self, sheet: Worksheet, only: Container[int] | None = None) -> Iterator[list[StoredCell]]:
-        """With `only`, other rows give just their formulas."""
-        if only is None or sheet.kind != "worksheet":
-            return self._rows(sheet, self.package.open(sheet.part), only)
-        xml = SheetData.of(self.package.read(sheet.part)).narrowed(only, with_formulas=True)
-        return self._rows(sheet, io.BytesIO(xml), only)
+    def rows(self, sheet: Worksheet) -> Iterator[list[StoredCell]]:
+        return self._rows(sheet, self.package.open(sheet.part))
+
+    def formulas(self, sheet: Worksheet) -> Iterator[StoredCell]:
+        data = SheetData.of(self.package.read(sheet.part))
+        if (found := data.formula_cells()) is None:
+            return (cell for row in self.rows(sheet) for cell in row if cell.formula)
+        return (cell for cell in self._picked(data, found) if cell.formula)
 
     def values(self, sheet: Worksheet, rows: Container[int]) -> dict[Position, StoredCell]:
         """The cells of some rows, for their values and styles. A formula's text may be missing."""
         xml = SheetData.of(self.package.read(sheet.part)).narrowed(rows)
-        return {cell[:2]: cell for row in self._rows(sheet, io.BytesIO(xml), None) for cell in row}
+        return {cell[:2]: cell for row in self._rows(sheet, io.BytesIO(xml)) for cell in row}
 
-    def column_reader(self, sheet: Worksheet) -> Callable[[set[int]], Iterator[StoredCell]] | None:
-        """For a large sheet in the usual spelling, whose `rest` it reads. Formulas may lack their text."""
+    def picker(self, sheet: Worksheet) -> "Picker | None":
+        """For a large sheet in the usual spelling, whose `rest` it reads."""
         xml = self.package.read(sheet.part)
         if (
             len(xml) < _LARGE_SHEET_BYTES
@@ -205,27 +227,24 @@ class Workbook:
         data = SheetData.of(xml)
         starts = re.findall(rb"(<row [^>]*\bhidden=[^>]*?)/?>", xml) if b"hidden=" in xml else []
         hidden = [start + b"/>" for start in starts]
-        list(self._rows(sheet, io.BytesIO(b"".join([data.head, *hidden, data.tail])), None))
+        list(self._rows(sheet, io.BytesIO(b"".join([data.head, *hidden, data.tail]))))
+        return Picker(xml, partial(self._picked, data))
 
-        def read(columns: set[int]) -> Iterator[StoredCell]:
-            names = "|".join(map(column_name, columns)) if len(columns) < 100 else "[A-Z]+"
-            found = re.finditer(rf'(?s)<c r="(?:{names})\d+"[^>]*?(?:/>|>.*?</c>)'.encode(), xml)
-            while batch := [cell[0] for cell in itertools.islice(found, 20_000)]:
-                root = ElementTree.fromstring(b"".join([data.head, b"<row>", *batch, b"</row>", data.tail]))
-                cells = self._cells(root.findall("{*}sheetData/*")[0], 0, {}, every=True)
-                yield from (cell for cell in cells if cell.column in columns)
+    def _picked(self, data: SheetData, cells: Iterable[bytes]) -> Iterator[StoredCell]:
+        """From the XML of cells that have addresses, a batch at a time."""
+        shared: _Shared = {}
+        cells = iter(cells)
+        while batch := list(itertools.islice(cells, _BATCH)):
+            row = ElementTree.fromstring(data.with_cells(batch)).findall("{*}sheetData/*")[0]
+            yield from self._cells(row, 0, shared)
 
-        return read
-
-    def _rows(
-        self, sheet: Worksheet, xml: IO[bytes], only: Container[int] | None
-    ) -> Iterator[list[StoredCell]]:
-        shared: dict[str, tuple[str, int, int]] = {}
+    def _rows(self, sheet: Worksheet, xml: IO[bytes]) -> Iterator[list[StoredCell]]:
+        shared: _Shared = {}
         number, element = 0, None
         for _, element in ElementTree.iterparse(xml):
             if element.tag.endswith("row") and _is_row(element):
                 number = int(element.get("r") or number + 1)
-                if cells := list(self._cells(element, number, shared, only is None or number in only)):
+                if cells := list(self._cells(element, number, shared)):
                     yield cells
                 hidden = element.get("hidden") in TRUE
                 element.clear()
@@ -253,9 +272,7 @@ class Workbook:
                 if cell.get("t") != "s" and (area := area_of(cell.get("r", ""))):
                     yield StoredCell(area.top, area.left, self._value(cell, cell.tag.removesuffix("cell")))
 
-    def _cells(
-        self, row: Element, number: int, shared: dict[str, tuple[str, int, int]], every: bool
-    ) -> Iterator[StoredCell]:
+    def _cells(self, row: Element, number: int, shared: _Shared) -> Iterator[StoredCell]:
         """With 0 for the row's `number`, each cell's address has it."""
         prefix, column, is_mixed = row.tag.removesuffix("row"), 0, not number
         formula_tag = prefix + "f"
@@ -263,11 +280,8 @@ class Workbook:
             column = column_number(name.rstrip("0123456789")) if (name := cell.get("r")) else column + 1
             if is_mixed and name:
                 number = int(name.lstrip(string.ascii_uppercase))
-            written = cell.find(formula_tag)
-            if written is None and not every:
-                continue
             value, style = self._value(cell, prefix), int(cell.get("s") or 0)
-            if written is None:
+            if (written := cell.find(formula_tag)) is None:
                 yield StoredCell(number, column, value, style)
                 continue
             text, top, left = written.text or "", number, column
@@ -295,8 +309,10 @@ class Workbook:
         if kind == "b":
             return stored.strip() in TRUE
         if kind == "n":
-            with suppress(ValueError):
+            try:  # `suppress` would take longer than all the rest
                 return float(stored)
+            except ValueError:
+                pass
         if kind == "d":
             with suppress(ValueError):
                 moment = dt.datetime.fromisoformat(stored).replace(tzinfo=None)
@@ -349,6 +365,18 @@ def _styles(root: Element) -> dict[int, Style]:
         code, font = formats.get(int(entry.get("numFmtId", "0")), "General"), int(entry.get("fontId", "0"))
         styles[index] = Style(code, is_date_format(code), font < len(struck) and struck[font])
     return styles
+
+
+def _shared_strings(xml: IO[bytes]) -> tuple[list[str], list[str]]:
+    """Each as plain text and as rich text, which for most is the same."""
+    plain, rich = [], []
+    for _, element in ElementTree.iterparse(xml):
+        if tag_of(element) == "si":
+            is_simple = len(element) == 1 and tag_of(element[0]) == "t"
+            plain.append(text := unescaped(element[0].text or "") if is_simple else _plain_text(element))
+            rich.append(text if is_simple and "~~" not in text else rich_text(element))
+            element.clear()
+    return plain, rich
 
 
 def rich_text(holder: Element) -> str:

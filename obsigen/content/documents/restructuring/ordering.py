@@ -168,7 +168,7 @@ def _going_by_place(draft: Draft, records: Records, *, must_agree: bool = True) 
     }
     found, seen = dict[int, Position](), set[object]()
     for at, formula in formulas.items():
-        if at[1] not in found and (key := (at[1], formula.from_first_row(at[0]).stored)) not in seen:
+        if at[1] not in found and (key := (at[1], formula.from_first_row(*at).stored)) not in seen:
             seen.add(key)
             if _reads_by_place(draft, records, at[0], formula.text):
                 found[at[1]] = at

@@ -52,8 +52,9 @@ def edit_workbook(job: EditCells, data: bytes, *, use_libreoffice: bool = True) 
         book = _settled(draft, notes, told, use_libreoffice)
     notes = [*list(dict.fromkeys(notes))[:_NOTES], *book.package.signature_notes()]
     deletes = any(step.op.startswith(("delete", "remove")) for step in job.steps)
-    intended = intended_change(data, book.package.data) if deletes else {}
-    return Written(notes, shortened(iter(told)), intended=dict(intended)), book.package.data
+    saved = book.package.data
+    intended = intended_change(data, saved) if deletes else {}
+    return Written(notes, shortened(iter(told)), intended=dict(intended)), saved
 
 
 def open_workbook(data: bytes, *, changes_sheets: bool) -> Workbook:
