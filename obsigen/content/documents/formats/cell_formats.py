@@ -8,6 +8,7 @@ import operator
 import re
 from decimal import ROUND_HALF_UP, Context, Decimal
 from fractions import Fraction
+from typing import NamedTuple
 
 ELAPSED = re.compile(r"(?i)\[(h+|m+|s+)\]")
 _PIECE = re.compile(
@@ -48,11 +49,12 @@ def cell_text(value: object, number_format: str) -> str:
         return str(value).upper()
     try:
         if isinstance(value, int | float):
-            return _number_text(value, _sections(number_format))
+            is_general = number_format == "General"
+            return _general_text(value or 0) if is_general else _number_text(value, _sections(number_format))
         if isinstance(value, dt.timedelta) and value < dt.timedelta():
             return "-" + cell_text(-value, number_format)
         if isinstance(value, dt.date | dt.time | dt.timedelta):
-            return _date_text(_as_moment(value), _date_pieces(number_format))
+            return _date_text(_as_moment(value), _date_layout(number_format))
     except (ArithmeticError, ValueError):
         pass  # a format that makes no sense for this value
     return str(value)
@@ -119,7 +121,6 @@ def _is_word(piece: str, is_number: bool) -> bool:
     return piece.isalpha() and piece.lower() != "general" and not is_code
 
 
-@functools.lru_cache(maxsize=512)
 def _date_pieces(number_format: str) -> list[str]:
     """A date in another calendar, or with an era, is given in the form that no one can misread."""
     pieces = _sections(_LOCAL_DATES.get(number_format, number_format))[0]
@@ -159,10 +160,13 @@ def _section_for(value: float, sections: list[list[str]]) -> tuple[list[str], st
     return sections[index], ("-" if value < 0 and index == 0 else "")
 
 
+def _general_text(value: float) -> str:
+    text = f"{value:.15g}" if isinstance(value, float) else str(value)
+    return f"{Decimal(text):f}" if 1e-10 < abs(value) < 1e-4 else text
+
+
 def _number_text(value: float, sections: list[list[str]]) -> str:
-    general = f"{value:.15g}" if isinstance(value, float) else str(value)
-    if 1e-10 < abs(value) < 1e-4:
-        general = f"{Decimal(general):f}"
+    general = _general_text(value)
     pieces, sign = _section_for(value, sections)
     if fraction := _FRACTION.fullmatch("".join(pieces)):
         return sign + _fraction_text(abs(value), *fraction.groups())
@@ -222,27 +226,41 @@ def _as_moment(value: dt.date | dt.time | dt.timedelta) -> dt.datetime:
     return value if isinstance(value, dt.datetime) else dt.datetime.combine(value, dt.time())
 
 
-def _date_text(moment: dt.datetime, pieces: list[str]) -> str:
+class _DateLayout(NamedTuple):
+    pieces: list[str]
+    codes: list[str]
+    """The pieces in small letters."""
+    units: set[int]
+    """The places of those that show a part of a date or a time."""
+    minutes: set[int]
+
+
+@functools.lru_cache(maxsize=512)
+def _date_layout(number_format: str) -> _DateLayout:
+    pieces = _date_pieces(number_format)
     codes = [piece.lower() for piece in pieces]
+    units = [place for place, code in enumerate(codes) if re.fullmatch(r"\[?[ymdhs]+\]?", code)]
+    letters = "." + "".join(codes[place].strip("[")[0] for place in units) + "."
+    # An m beside hours or seconds is minutes.
+    minutes = {place for n, place in enumerate(units) if letters[n] == "h" or letters[n + 2] == "s"}
+    return _DateLayout(pieces, codes, set(units), minutes)
+
+
+def _date_text(moment: dt.datetime, layout: _DateLayout) -> str:
+    pieces, codes, units, minutes = layout
     if "0" not in codes:
         moment += dt.timedelta(milliseconds=500)
-    units = [
-        (place, code.strip("[")[0])
-        for place, code in enumerate(codes)
-        if re.fullmatch(r"\[?[ymdhs]+\]?", code)
-    ]
     if not units:
         return moment.replace(microsecond=0).isoformat(" ").removesuffix(" 00:00:00")
-    letters = "." + "".join(letter for _, letter in units) + "."
-    # An m beside hours or seconds is minutes.
-    minutes = {place for n, (place, _) in enumerate(units) if letters[n] == "h" or letters[n + 2] == "s"}
     fraction = iter(f"{moment.microsecond:06}")
     shown = []
     for place, (piece, code) in enumerate(zip(pieces, codes, strict=True)):
         if code == "0":
             shown.append(next(fraction, "0"))
-        else:
+        elif place in units or code == "am/pm":
             shown.append(_date_part(moment, code, place in minutes, "am/pm" in codes) or _literal(piece))
+        else:
+            shown.append(_literal(piece))
     return "".join(shown).strip()
 
 

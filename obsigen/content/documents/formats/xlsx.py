@@ -185,7 +185,7 @@ class Workbook:
         return sheets[sheet_named(name or next(iter(sheets), ""), list(sheets))]
 
     def style(self, number: int) -> Style:
-        return self.styles.get(number, Style())
+        return self.styles.get(number) or Style()
 
     def tables(self, sheet: Worksheet) -> list[Table]:
         return [
@@ -324,9 +324,12 @@ class Workbook:
         if stored.value is None:
             return Cell(formula, "", formula)
         style = self.style(stored.style)
-        value = self.typed(stored)
-        shown = cell_text(value, style.number_format)
-        exact = shown if isinstance(value, str) else cell_text(value, "General")
+        if isinstance(stored.value, str):
+            shown = exact = str(stored.value)
+        else:
+            value = self.typed(stored) if style.is_date else stored.value
+            shown = cell_text(value, style.number_format)
+            exact = shown if style.number_format == "General" else cell_text(value, "General")
         return Cell(marked([(shown, marks_of(struck=True))]) if style.struck else shown, exact, formula)
 
     def typed(self, stored: StoredCell) -> object:
