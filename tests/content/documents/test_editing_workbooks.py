@@ -10,7 +10,8 @@ import pytest
 from obsigen.content.documents import jobs
 from obsigen.content.documents.formats import xlsx
 from obsigen.content.documents.formats.formulas import Formula
-from obsigen.content.documents.formats.package import Package
+from obsigen.content.documents.formats.package import Package, links_part
+from obsigen.content.documents.formats.parts import Parts
 from tests.content.documents.making import edited, parts, patched, read, table, workbook, zipped
 from tests.support.samples import TOKEN
 
@@ -282,3 +283,13 @@ def test_versions_of_a_workbook_share_its_texts_only_while_they_are_the_same():
     assert xlsx.Workbook(book.package, plain=True).strings == ["a", "~~b~~"]
     changed = book.package.read("xl/sharedStrings.xml").replace(b">a<", b">c<")
     assert book.with_parts({"xl/sharedStrings.xml": changed}).strings[0] == "c"
+
+
+def test_a_later_version_of_a_file_has_its_own_links():
+    package = Package(workbook(_costs))
+    assert package.related(SHEET, "table")
+    assert not package.with_parts({links_part(SHEET): None}).links(SHEET)
+    file = Parts(package)
+    assert file.related(SHEET, "table")
+    file.remove_related(SHEET, "table")
+    assert "table" not in {link.kind for link in file.links(SHEET).values()}

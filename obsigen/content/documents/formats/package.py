@@ -42,6 +42,7 @@ class Package:
         """The last large part that was unpacked, since it tends to be read several times."""
         self._made: dict[tuple[str, object], Any] = {}
         """What `made_from` has made. The copies that `with_parts` gives share this and `_large`."""
+        self._links: dict[str, dict[str, Link]] = {}
         self._zip = zipfile.ZipFile(io.BytesIO(data))
         members = self._zip.infolist()
         if sum(member.file_size for member in members) > _UNPACKED_BYTES:
@@ -92,8 +93,13 @@ class Package:
             (name for name in (*self.related("", "officeDocument"), *_MAIN_PARTS) if name in self), None
         )
 
-    def links(self, name: str) -> dict[str, Link]:
+    def links(self, name: str) -> Mapping[str, Link]:
         """What part `name` refers to, by the reference's id."""
+        if name not in self._links:
+            self._links[name] = self._read_links(name)
+        return self._links[name]
+
+    def _read_links(self, name: str) -> dict[str, Link]:
         if (listing := links_part(name)) not in self:
             return {}
         links = {}
@@ -113,6 +119,7 @@ class Package:
     def with_parts(self, changed: Mapping[str, bytes | None]) -> "Package":
         """With these parts replaced or added, or left out where None. Nothing is zipped yet."""
         package = copy.copy(self)
+        package._links = {}
         package._overlay = self._overlay | {_key(name): (name, part) for name, part in changed.items()}
         return package
 

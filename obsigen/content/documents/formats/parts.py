@@ -7,7 +7,7 @@ from typing import Any
 
 from lxml import etree
 
-from obsigen.content.documents.formats.package import Package, links_part, tag_of
+from obsigen.content.documents.formats.package import Link, Package, links_part, tag_of
 
 Node = Any  # lxml's elements, which know their parents and keep their prefixes
 
@@ -40,6 +40,10 @@ class Parts(Package):
             root = parsed(self.read(name), lenient=lenient)
             self._trees[name] = root, hash(serialised(root))
         return self._trees[name][0]
+
+    def links(self, name: str) -> dict[str, Link]:
+        """Read anew each time, since they can change."""
+        return self._read_links(name)
 
     def write(self, name: str, content: bytes, media_type: str | None = None) -> None:
         self._written[name] = content

@@ -2,7 +2,7 @@
 
 import datetime as dt
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from obsigen.content.documents.formats.cell_formats import cell_text
 from obsigen.content.documents.formats.marks import Marks, marked, marks_of
@@ -50,7 +50,7 @@ def paragraph_text(paragraph: Element) -> str:
 
 
 def graphic_lines(
-    package: Package, links: dict[str, Link], reference: Element, notices: Notices
+    package: Package, links: Mapping[str, Link], reference: Element, notices: Notices
 ) -> Iterator[str]:
     """The chart or diagram that a `chart` or `relIds` element refers to."""
     link = links.get(attribute(reference, "id") or attribute(reference, "dm"))

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 from obsigen.content.documents.formats.marks import Marks, escaped, height_of, marked, marks_of
@@ -51,31 +51,27 @@ def word_lines(package: Package, notices: Notices, shown: dict[Element, str] | N
 
 class _Reader:
     def __init__(self, package: Package, main: str, notices: Notices, shown: dict[Element, str]) -> None:
-        def entries(kind: str) -> list[tuple[str, Element]]:
-            return [(name, entry) for name in package.related(main, kind) for entry in package.parse(name)]
-
         self.notes = Notes()
         self.unplaced = {
             (kind, attribute(note, "id")): (name, note)
             for kind in _NOTE_KINDS.values()
-            for name, note in entries(f"{kind}s")
+            for name in package.related(main, f"{kind}s")
+            for note in package.parse(name)
         }
         self._package, self._notices, self._shown = package, notices, shown
-        self._links: dict[str, Link] = {}
+        self._links: Mapping[str, Link] = {}
         self._main = main
-        self._lists: dict[str, Numbering] = {}
         self._restarts: dict[tuple[str, int], int] = {}
-        self._learn_lists([entry for _, entry in entries("numbering")])
+
+    def _entries(self, kind: str) -> list[Element]:
+        return [
+            entry for name in self._package.related(self._main, kind) for entry in self._package.parse(name)
+        ]
 
     @cached_property
     def _styles(self) -> dict[str, Element]:
         """Parsed when a paragraph names one, since they are often larger than the text."""
-        styles = (
-            style
-            for name in self._package.related(self._main, "styles")
-            for style in self._package.parse(name)
-        )
-        return {key: style for style in styles if (key := attribute(style, "styleId"))}
+        return {key: style for style in self._entries("styles") if (key := attribute(style, "styleId"))}
 
     def part_lines(self, name: str, root: Element) -> Iterator[str]:
         outer, self._links = self._links, self._package.links(name)
@@ -92,8 +88,10 @@ class _Reader:
             self._shown[element] = text
         return text
 
-    def _learn_lists(self, entries: list[Element]) -> None:
-        """Lists that are based on one definition share its counts, unless they ask to restart."""
+    @cached_property
+    def _lists(self) -> dict[str, Numbering]:
+        """Lists that are based on one definition share its counts, unless they ask for `_restarts`."""
+        entries, lists = self._entries("numbering"), {}
         definitions = {
             attribute(entry, "abstractNumId"): Numbering(dict(map(_level, outermost(entry, "lvl"))))
             for entry in entries
@@ -101,10 +99,11 @@ class _Reader:
         }
         for entry in entries:
             if tag_of(entry) == "num" and (key := attribute(entry, "numId")) != "0":
-                self._lists[key] = definitions.get(value_at(entry, "abstractNumId"), Numbering())
+                lists[key] = definitions.get(value_at(entry, "abstractNumId"), Numbering())
                 for override in outermost(entry, "lvlOverride"):
                     if start := value_at(override, "startOverride"):
                         self._restarts[key, int(attribute(override, "ilvl", "0"))] = int(start)
+        return lists
 
     def _lines(self, parent: Element, *, in_cell: bool = False) -> Iterator[str]:
         text = ""
@@ -153,6 +152,8 @@ class _Reader:
 
     def _lead(self, paragraph: Element) -> str:
         """The marks of a heading, and the bullet or number."""
+        if child(paragraph, "pPr") is None:
+            return ""
         styles = self._lineage(value_at(paragraph, "pPr/pStyle"))
         # A style's id is translated with the program; its name is not.
         style = value_at(styles[0], "name") if styles else ""
@@ -162,7 +163,7 @@ class _Reader:
             for name in ("numId", "ilvl")
         )
         label = ""
-        if numbering := self._lists.get(key):
+        if key != "0" and (numbering := self._lists.get(key)):
             label = numbering.next_label(int(depth), self._restarts.pop((key, int(depth)), None))
         if heading:
             return "#" * int(heading[1]) + " " + label
