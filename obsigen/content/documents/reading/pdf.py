@@ -23,7 +23,8 @@ from obsigen.content.documents.reading.ocr import LONGEST_SIDE, scan_text
 from obsigen.core.base.visible import count_text
 
 _FIGURE = re.compile("\\d[-\u2212\\d]*\\d")
-_BREAK = re.compile(r"(?<=\S) ?\r\n ?(?=\S)")
+_BREAK = re.compile(r"\r\n(?:(?<=\S\r\n)|(?<=\S( )\r\n)) ?(?=\S)")
+"""Between two words, with the space before it if there is one. A pattern that starts so is found quickest."""
 _WITH_RAISED_DIGITS = re.compile("\\d+\\^[-\u2212\\d]+\\^")
 
 # Ligatures, and the shapes that Arabic letters take in a word: neither would match a search.
@@ -53,7 +54,8 @@ def pdf_lines(data: bytes, selection: Selection, notices: Notices) -> Iterator[s
         try:
             page = document[number - 1]
             stored = _without_false_breaks(letters := page.get_textpage(), letters.get_text_range())
-            text, marked = _normal(stored), _normal(_with_raised_digits(letters, stored))
+            text, raised = _normal(stored), _with_raised_digits(letters, stored)
+            marked = text if raised == stored else _normal(raised)
         except PdfiumError:
             notices.gap("Damaged pages", number)
             yield "[This page is damaged.]"
@@ -91,7 +93,8 @@ def _without_false_breaks(page: PdfTextPage, text: str) -> str:
     """PDFium starts a line where small raised or lowered text begins or ends, as in H₂O."""
 
     def mend(gap: re.Match[str]) -> str:
-        last, following = _box(page, text, gap.start() - 1), _box(page, text, gap.end())
+        before = (gap.start(1) if gap[1] else gap.start()) - 1
+        last, following = _box(page, text, before), _box(page, text, gap.end())
         if not (last and following):
             return gap[0]
         small, large = sorted((last.height, following.height))
@@ -99,7 +102,7 @@ def _without_false_breaks(page: PdfTextPage, text: str) -> str:
         if small >= 0.9 * large or max(map(abs, distances)) > 0.6 * large:
             return gap[0]
         # Positions must stay as they are, and two figures apart. `_normal` drops this sign.
-        parts_figures = re.fullmatch(r"[\d.,]\r\n\d", text[gap.start() - 1 : gap.end() + 1])
+        parts_figures = re.fullmatch(r"[\d.,]\r\n\d", text[before : gap.end() + 1])
         return gap[0].replace("\r\n", " \x02" if parts_figures else "\x02\x02")
 
     return _BREAK.sub(mend, text)
@@ -125,8 +128,12 @@ def _with_raised_digits(page: PdfTextPage, text: str) -> str:
 
 
 def _normal(text: str) -> str:
-    text = re.sub("[\x02\ufffe]", "", text.replace("\r\n", "\n"))  # a hyphen that ends a line
-    return _SHAPED.sub(lambda letters: unicodedata.normalize("NFKC", letters[0]), text)
+    text = text.replace("\r\n", "\n").replace("\x02", "").replace("\ufffe", "")  # a hyphen that ends a line
+    return (
+        text
+        if text.isascii()
+        else _SHAPED.sub(lambda letters: unicodedata.normalize("NFKC", letters[0]), text)
+    )
 
 
 def _improved(text: str, page: PageObject) -> str:
