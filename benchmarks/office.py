@@ -73,8 +73,8 @@ def main() -> None:
         ("the same again", statistics.median(repeats)),
     ):
         row(name, taken, f"{taken / loading:.1%}")
-    heading("three cells edited", "ms", "the worker's peak, MiB")
-    row("with recalculation", editing, max(peak))
+    heading("three cells edited", "ms", "of openpyxl's load", "the worker's peak, MiB")
+    row("with recalculation", editing, f"{editing / loading:.1%}", max(peak))
     appending(rows)
     letters(30 if rows < 100_000 else 300)
 
