@@ -86,8 +86,9 @@ class SheetData(NamedTuple):
         return cells
 
     def with_cells(self, cells: Iterable[bytes]) -> bytes:
-        """The sheet with only these cells, all in one row."""
-        return b"".join([self.head, row_xml(self.prefix, 1, b"", b"".join(cells)), self.tail])
+        """The sheet with only these cells, all in one row, and without its tail, which can be long."""
+        row, last_tag = row_xml(self.prefix, 1, b"", b"".join(cells)), self.xml[self.xml.rindex(b"</") :]
+        return b"".join([self.head, row, b"</%bsheetData>" % self.prefix, last_tag])
 
     def _row_start(self) -> re.Pattern[bytes]:
         return re.compile(rb"""<%brow\b(?:[^>]*?\sr=["'](\d+))?""" % self.prefix)

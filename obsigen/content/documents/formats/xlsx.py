@@ -52,7 +52,7 @@ _Shared = dict[str, tuple[str, int, int]]
 """For each group of cells that share a formula: its text, and the row and column that it is written for."""
 
 _LARGE_SHEET_BYTES = 1 << 21
-_BATCH = 20_000
+_BATCH = 2000
 _REST_OF_CELL = rb"[^>]*?(?:/>|>(?s:.*?)</c>)"
 
 
