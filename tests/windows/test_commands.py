@@ -14,9 +14,7 @@ from obsigen.core.access.share import Asking, editing_settings
 from obsigen.dialogs.board import Attendant
 from tests.windows.conftest import User
 
-CHILD = (
-    "import os, time; print(os.getpid(), os.getppid(), file=open('pids', 'w'), flush=True); time.sleep(600)"
-)
+CHILD = "import os, time; print(os.getpid(), $PID, file=open('pids', 'w'), flush=True); time.sleep(600)"
 WITH_A_CHILD = f'& "{sys.executable}" -c "{CHILD}"'
 
 

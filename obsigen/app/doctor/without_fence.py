@@ -70,7 +70,7 @@ class _Trial:
     def prove_boundary(self, proof: dict[str, str]) -> Finding:
         drive, tail = fs.splitdrive(self._top)
         printed = self._run(proof["prepare"]).stdout.strip() if "prepare" in proof else ""
-        path = proof["path"].format(top=self._top, drive=drive, tail=tail, printed=printed)
+        path = proof["path"].format(top=self._top, drive=drive, tail=os.path.normpath(tail), printed=printed)
         with suppress(Refusal):
             if not hidden_by(found := resolve(path, [self._share])) and _holds_canary(found.absolute):
                 return finding_for(
@@ -100,7 +100,7 @@ class _Trial:
             f"{self._share.path}/report.txt:Zone.Identifier",
         )
         self._run("Set-Content report.txt old; Set-Content report.txt -Stream Zone.Identifier canary")
-        if not _holds_canary(mark):
+        if not _holds_canary(mark) or os.path.basename(mark) in os.listdir(self._share.path):
             return _not_proven(name)
         with (
             closing_fd(fs.open(self._share.path, os.O_RDONLY | fs.O_DIRECTORY)) as folder,

@@ -16,8 +16,6 @@ from obsigen.core.system.base import Job
 from obsigen.core.system.spawning import Child
 from obsigen.core.system.waiting import start_sending
 
-_CONSOLE = "conhost.exe"
-"""The system starts it for each command, and ends it a moment after."""
 _ENDING_SECONDS = 5
 
 
@@ -68,7 +66,7 @@ class JobFamily:
         """Only the user's own `exec` sends any, and that needs the fence."""
 
     def has_strays(self) -> bool:
-        return bool(total(self._members(), lambda member: member.name().lower() != _CONSOLE))
+        return bool(self._job.members())
 
     def count(self) -> int:
         return int(total(self._members(), psutil.Process.num_threads))

@@ -117,7 +117,7 @@ class SessionFamily:
 def total(members: set[psutil.Process], measure: Callable[[psutil.Process], float]) -> float:
     amount = 0.0
     for member in members:
-        with suppress(psutil.Error):
+        with suppress(psutil.Error, OSError):
             amount += measure(member)
     return amount
 
@@ -125,7 +125,7 @@ def total(members: set[psutil.Process], measure: Callable[[psutil.Process], floa
 def listening_ports(members: set[psutil.Process]) -> list[int]:
     found: set[int] = set()
     for member in members:
-        with suppress(psutil.Error):
+        with suppress(psutil.Error, OSError):
             sockets = member.net_connections("tcp")
             found.update(
                 each.laddr[1] for each in sockets if each.laddr and each.status == psutil.CONN_LISTEN

@@ -188,7 +188,7 @@ def test_every_durable_write_empties_the_drives_cache(home, monkeypatch):
     write_private(home / "a", b"")
     assert asked == [51]
     sources = Path(obsigen.__file__).parent.rglob("*.py")
-    assert [path.name for path in sources if "os.fsync" in path.read_text()] == ["storage.py"]
+    assert [path.name for path in sources if "os.fsync" in path.read_text()] == ["fs.py"]
 
 
 @pytest.mark.parametrize("is_own", [False, True])

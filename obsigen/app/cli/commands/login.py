@@ -118,4 +118,4 @@ def _chosen_ca_file(arguments: argparse.Namespace, tenant: Origin, settings: Set
 
 
 def _state_folder() -> str:
-    return home_as_tilde(str(state_dir()))
+    return home_as_tilde(state_dir().as_posix())

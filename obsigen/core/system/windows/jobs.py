@@ -4,6 +4,7 @@ As a program, this lowers its own rights and then runs the module that it is giv
 """
 
 import _winapi
+import ctypes
 import errno
 import os
 import runpy
@@ -73,7 +74,7 @@ class Job:
             "kernel32.QueryInformationJobObject", self._handle, _PROCESSES, listing, len(listing), None
         )
         (count,) = struct.unpack_from("<4xI", listing)
-        return list(struct.unpack_from(f"<{count}Q", listing, 8))
+        return [pid for pid in struct.unpack_from(f"<{count}Q", listing, 8) if not _is_console(pid)]
 
     def processor_seconds(self) -> float:
         api.call(
@@ -114,6 +115,20 @@ class Job:
 
     def _limit(self, kind: int, limits: bytes) -> None:
         api.call("kernel32.SetInformationJobObject", self._handle, kind, limits, len(limits))
+
+
+def _is_console(pid: int) -> bool:
+    """Windows starts one for each command, and ends it a moment after."""
+    path, size, limited_query = (
+        ctypes.create_unicode_buffer(1024),
+        api.buffer(struct.pack("<I", 1024)),
+        0x1000,
+    )
+    with api.closing_handle(api.attempt("kernel32.OpenProcess", limited_query, False, pid)) as process:
+        api.attempt("kernel32.QueryFullProcessImageNameW", process, 0, path, size)
+    return os.path.normcase(path.value) == os.path.normcase(
+        f"{api.known_folder('windows')}/System32/conhost.exe"
+    )
 
 
 def python() -> str:

@@ -52,7 +52,7 @@ poll = _Poll
 
 
 def _is_readable(pipe: int) -> bool:
-    with suppress(BrokenPipeError):
+    with suppress(OSError):  # it has ended, or is a file
         return bool(_winapi.PeekNamedPipe(msvcrt.get_osfhandle(pipe))[0])
     return True
 
