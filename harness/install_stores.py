@@ -13,7 +13,7 @@ from pathlib import Path
 
 from rattler import VirtualPackage, install, solve
 
-PACKAGES = ("postgresql 17.*", "valkey-server >=8", "ollama >=0.24 cpu*", "python 3.14.* *_cp314")
+PACKAGES = ("postgresql 17.*", "valkey-server >=8", "ollama >=0.24 cpu*", "python 3.15.* *_cp315")
 
 
 async def install_into(folder: Path, packages: Sequence[str] = PACKAGES) -> None:

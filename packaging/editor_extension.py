@@ -47,7 +47,7 @@ _MANIFEST = """<?xml version="1.0" encoding="utf-8"?>
 
 
 def vsix(zipapp: bytes) -> bytes:
-    """It names no target platform, so that on Windows it installs and says what to do."""
+    """It names no target platform, so that on the wrong one it installs and says which file to get."""
     package = json.loads((FORGE / "package.json").read_bytes()) | {"version": __version__}
     shipped = {name: value for name, value in package.items() if name not in _NOT_SHIPPED}
     files = {

@@ -11,14 +11,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).parent
-PYTHONS = ("3.11", "3.12", "3.13", "3.14")
+PYTHONS = ("3.11", "3.12", "3.13", "3.14", "3.15")
 SHEBANG = b"#!/usr/bin/env python3\n"
+# With `env`, Windows' launcher would search for a python3, and could find the Store's stub.
+_WINDOWS_SHEBANG = b"#!/usr/bin/python3 -I\n"
 # They record the machine that installed, or are of no use at run time.
 _LEFT_OUT_NAMES = {"RECORD", "INSTALLER", "REQUESTED", "direct_url.json", "uv_cache.json", ".lock"}
 _LEFT_OUT_SUFFIXES = {".pyc", ".pyi", ".c", ".h"}
 _LEFT_OUT_PATHS = re.compile(
     r"bin/|share/"
-    r"|(fontTools/.*|lxml/(_elementpath|builder|sax|html/\w+)\..*)\.so$"  # each has a twin in Python
+    r"|(fontTools/.*|lxml/(_elementpath|builder|sax|html/\w+)\..*)\.(so|pyd)$"  # each has a twin in Python
     r"|lxml/(objectify\.|includes/)|PIL/_avif\.|.*/libavif"  # large, and not used
     r"|reportlab/fonts/DarkGarden"  # a sample font under the GPL
 )
@@ -33,12 +35,14 @@ class Platform:
     """`sys.platform` and the machine, as the bootstrap reads them."""
     wheels: str
     debian: str | None
+    shebang: bytes = SHEBANG
 
 
 PLATFORMS = (
     Platform("linux-x86_64", "linux-x86_64", "x86_64-manylinux_2_28", "amd64"),
     Platform("linux-arm64", "linux-aarch64", "aarch64-manylinux_2_28", "arm64"),
     Platform("macos-arm64", "darwin-arm64", "aarch64-apple-darwin", None),
+    Platform("windows-x86_64", "win32-AMD64", "x86_64-pc-windows-msvc", None, _WINDOWS_SHEBANG),
 )
 
 
@@ -47,19 +51,16 @@ def uv(*arguments: str | Path) -> None:
 
 
 def libraries(wheel: Path, platform: Platform) -> dict[str, Files]:
-    """The files that every Python shares, under "common", and then each version's own."""
-    installed = {python: _install(wheel, platform, python) for python in PYTHONS}
-    first = installed[PYTHONS[0]]
-    common = {
-        name: data
-        for name, data in first.items()
-        if all(files.get(name) == data for files in installed.values())
-    }
-    own = {
-        python: {name: data for name, data in files.items() if name not in common}
-        for python, files in installed.items()
-    }
-    return {"common": common, **own}
+    """Each file once, in a part named for the Pythons that use it: "common", "3.15" or "3.11+3.12"."""
+    users: dict[tuple[str, bytes], list[str]] = {}
+    for python in PYTHONS:
+        for file in _install(wheel, platform, python).items():
+            users.setdefault(file, []).append(python)
+    parts: dict[str, Files] = {}
+    for (name, data), pythons in users.items():
+        part = "common" if len(pythons) == len(PYTHONS) else "+".join(pythons)
+        parts.setdefault(part, {})[name] = data
+    return dict(sorted(parts.items()))
 
 
 def zipapp(parts: dict[str, Files], platform: Platform, release_keys: list[str]) -> bytes:
@@ -69,9 +70,10 @@ def zipapp(parts: dict[str, Files], platform: Platform, release_keys: list[str])
     build = hashlib.sha256(b"".join(files[name] for name in sorted(files))).hexdigest()[:16]
     files["obsigen_build.py"] = (
         f"BUILD, PLATFORM, PYTHONS = {(build, platform.reported, PYTHONS)!r}\n"
+        f"LONGEST_NAME = {max(len(name) for part in parts.values() for name in part)}\n"
         f"RELEASE_KEYS = {tuple(release_keys)!r}\n"
     ).encode()
-    return SHEBANG + zipped(files)
+    return platform.shebang + zipped(files)
 
 
 def _install(wheel: Path, platform: Platform, python: str) -> Files:

@@ -9,42 +9,44 @@ import sys
 from obsigen_build import BUILD, PLATFORM, PYTHONS
 
 
-def cache_directory() -> str:
-    """The same as `obsigen.core.system.storage.cache_dir`, which is not unpacked yet. The fence masks it."""
-    if os.environ.get("OBSIGEN_HOME"):
-        return os.path.join(os.path.expanduser(os.environ["OBSIGEN_HOME"]), "cache")
-    chosen = os.environ.get("XDG_CACHE_HOME", "").strip()
-    usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
-    return os.path.join(chosen if os.path.isabs(chosen) else os.path.expanduser(usual), "obsigen")
+def this_platform() -> str:
+    if sys.platform == "win32":
+        # The Python's kind counts, not the computer's: a 32-bit one can't load 64-bit libraries.
+        machine = sys.winver.partition("-")[2].upper()  # of "3.13", "3.13-32" or "3.13-arm64"
+        return "win32-" + {"": "AMD64", "32": "x86"}.get(machine, machine)
+    return sys.platform + "-" + os.uname().machine
+
+
+def this_python() -> str:
+    """A free-threaded one, as 3.14t, needs libraries of its own."""
+    flags = getattr(sys, "abiflags", "") + getattr(sys, "winver", "")
+    return "{}.{}".format(*sys.version_info) + ("t" if "t" in flags else "")
 
 
 def start() -> "int | str":
-    python = "{}.{}".format(*sys.version_info)
-    here = sys.platform + "-" + (os.uname().machine if os.name == "posix" else "")
-    if here != PLATFORM or python not in PYTHONS or sys.implementation.name != "cpython":
+    platform, python = this_platform(), this_python()
+    if platform != PLATFORM or python not in PYTHONS or sys.implementation.name != "cpython":
         from obsigen_unpack import mismatch
 
-        return mismatch(here, python)
+        return mismatch(platform, python)
 
-    import fcntl
+    if sys.platform == "win32":
+        import obsigen_windows as system
+    else:
+        import obsigen_posix as system
 
-    archive = sys.path[0]
-    unpacked = os.path.realpath(os.path.join(cache_directory(), "app", BUILD + "-" + python))
+    # The same as `obsigen.core.system.storage.cache_dir`, which is not unpacked yet. The fence masks it.
+    home = os.environ.get("OBSIGEN_HOME")
+    cache = os.path.join(os.path.expanduser(home), "cache") if home else system.usual_cache()
+    unpacked = os.path.realpath(os.path.join(cache, "app", BUILD + "-" + python))
     try:
-        if not os.path.isdir(unpacked):
-            from obsigen_unpack import unpack
-
-            unpack(archive, python, unpacked)
-        descriptor = os.open(unpacked, os.O_RDONLY)
-        fcntl.flock(descriptor, fcntl.LOCK_SH)  # held to the end, so that a newer build leaves it alone
+        held = system.hold(sys.path[0], python, unpacked)  # to the end, so that a newer build leaves it alone
+        if not system.is_private(held, unpacked):
+            return "Others could have changed " + unpacked + ". Delete it, then run this again."
     except OSError as error:
         return "Can't unpack into " + unpacked + ": " + str(error) + ". Free some space, or set OBSIGEN_HOME."
-    found = os.fstat(descriptor)
-    if found.st_uid != os.geteuid() or found.st_mode & 0o077:
-        return "Others could have changed " + unpacked + ". Delete it, then run this again."
     # Only the standard library and what was shipped: nothing of the machine's own packages.
-    standard = os.path.dirname(os.__file__)
-    sys.path[:] = [unpacked, standard] + [place for place in sys.path if place.endswith("lib-dynload")]
+    sys.path[:] = system.search_path(unpacked)
 
     from obsigen_runtime import main
 

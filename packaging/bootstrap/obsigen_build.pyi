@@ -3,4 +3,5 @@
 BUILD: str
 PLATFORM: str
 PYTHONS: tuple[str, ...]
+LONGEST_NAME: int
 RELEASE_KEYS: tuple[str, ...]

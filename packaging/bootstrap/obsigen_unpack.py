@@ -2,14 +2,11 @@
 
 import io
 import os
-import shutil
 import sys
-import tempfile
 import zipfile
 
 from obsigen_build import PLATFORM, PYTHONS
 
-_MIN_GLIBC = (2, 28)
 # These run in the fence, which can't save their bytecode.
 _COMPILED_AHEAD = (
     *("obsigen", "docx", "markdown_it", "openpyxl", "PIL", "pptx", "pypdf", "pypdfium2", "pypdfium2_raw"),
@@ -18,74 +15,43 @@ _COMPILED_AHEAD = (
 
 
 def mismatch(platform: str, python: str) -> str:
-    if os.name != "posix":
-        return "There is no fence on this system, so Obsigen Runtime runs no command here. Use it in WSL 2."
+    """Forge looks for "needs CPython" in this, to tell that another Python would help."""
+    if platform.startswith("win32-") and PLATFORM.startswith("win32-") and platform != PLATFORM:
+        return (
+            "This file needs CPython for 64-bit x86, and was started with one for " + platform + ". "
+            'Get "Windows installer (64-bit)" from python.org, and start it with that.'
+        )
     if platform != PLATFORM:
         return (
             "This file is for " + PLATFORM + ", and this computer is " + platform + ". Get the file for it."
         )
+    newest = ("py -" if sys.platform == "win32" else "python") + PYTHONS[-1]
     return (
         "This file needs CPython " + " or ".join(PYTHONS) + ", and was started with Python " + python + ". "
-        "Start it with one of those, as in: python" + PYTHONS[-1] + " " + sys.argv[0]
+        "Start it with one of those, as in: " + newest + " " + sys.argv[0]
     )
 
 
-def unpack(archive: str, python: str, target: str) -> None:
+def builds_for(python: str, builds: str) -> "list[str]":
+    """Every unpacked copy for this Python, with those that were broken off."""
+    return [os.path.join(builds, name) for name in os.listdir(builds) if name.endswith("-" + python)]
+
+
+def fill(directory: str, archive: str, python: str) -> None:
     import compileall
-    import fcntl
 
-    _check_c_library()
-    builds = os.path.dirname(target)
-    for directory in (os.path.dirname(os.path.dirname(builds)), os.path.dirname(builds), builds):
-        os.makedirs(directory, 0o700, exist_ok=True)
-    lock = os.open(builds, os.O_RDONLY)
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if os.path.isdir(target):
-            return
-        _remove_unused(builds, python)
-        draft = tempfile.mkdtemp(prefix=".", suffix="-" + python, dir=builds)
-        _extract(archive, python, draft)
-        for package in _COMPILED_AHEAD:
-            compileall.compile_dir(os.path.join(draft, package), quiet=2)
-        os.rename(draft, target)
-    finally:
-        os.close(lock)
-
-
-def _extract(archive: str, python: str, directory: str) -> None:
     try:
         with zipfile.ZipFile(archive) as outer:
-            for part in ("common", python):
-                with zipfile.ZipFile(io.BytesIO(outer.read("libraries/" + part + ".zip"))) as inner:
+            for part in (name for name in outer.namelist() if _is_part_for(python, name)):
+                with zipfile.ZipFile(io.BytesIO(outer.read(part))) as inner:
                     inner.extractall(directory)
     except zipfile.BadZipFile:
         sys.exit(archive + " is damaged. Download it again, and compare it with SHA256SUMS.")
+    for package in _COMPILED_AHEAD:
+        compileall.compile_dir(os.path.join(directory, package), quiet=2)
 
 
-def _remove_unused(builds: str, python: str) -> None:
-    """Older builds and broken-off drafts, unless a Runtime runs from them."""
-    import fcntl
-
-    for name in os.listdir(builds):
-        if name.endswith("-" + python):
-            descriptor = os.open(os.path.join(builds, name), os.O_RDONLY)
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                shutil.rmtree(os.path.join(builds, name), ignore_errors=True)
-            except BlockingIOError:
-                pass
-            finally:
-                os.close(descriptor)
-
-
-def _check_c_library() -> None:
-    if sys.platform != "linux":
-        return
-    try:
-        named = os.confstr("CS_GNU_LIBC_VERSION") or ""
-        version = tuple(int(part) for part in named.split()[1].split(".")[:2])
-    except (IndexError, OSError, ValueError):
-        version = ()
-    if version < _MIN_GLIBC:
-        sys.exit("This file needs glibc 2.28 or newer, which this Linux lacks. Install the wheel with pip.")
+def _is_part_for(python: str, name: str) -> bool:
+    """A part is named for the Pythons that use it, as libraries/3.11+3.12.zip."""
+    part = os.path.splitext(os.path.basename(name))[0]
+    return name.startswith("libraries/") and (part == "common" or python in part.split("+"))

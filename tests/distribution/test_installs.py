@@ -73,7 +73,9 @@ def test_the_zipapp_serves_a_turn_from_a_copy_that_the_fence_cannot_change(zipap
     assert "Others could have changed" in run_cli("status", program=zipapp, status=1).stderr
 
 
-def test_the_zipapp_alone_does_an_office_job(zipapp, folder):
+@pytest.mark.parametrize("python", [BARE_PYTHON, NEWEST_PYTHON], ids=["usual", "newest"])
+def test_the_zipapp_alone_does_an_office_job(zipapp, python, folder):
+    zipapp = (python, zipapp[1])
     assert os.path.getsize(zipapp[1]) < 80 * 2**20
     run_cli("share", folder, "--allow", "obsigen-python", program=zipapp)
     with Device(zipapp, cwd="/") as device:
@@ -99,7 +101,7 @@ def test_the_zipapp_logs_in_and_serves_the_tenant(zipapp, folder, tmp_path):
 def test_the_zipapp_serves_a_turn_and_the_tenant_on_the_newest_python(zipapp, home, folder, tmp_path):
     program = (NEWEST_PYTHON, zipapp[1])
     serve_a_turn(program, folder)
-    assert [path.name[-5:] for path in (home / ".obsigen/cache/app").iterdir()] == ["-3.14"]
+    assert [path.name[-5:] for path in (home / ".obsigen/cache/app").iterdir()] == ["-3.15"]
     assert run_cli("status", program=program).stderr == ""  # no warning of what Python will remove
     with RunningTenant(tmp_path / "tenant") as tenant, linked(tenant, program=program):
         assert tenant.agent().call("run_command", folder="S", command="echo hi")["stdout"] == "hi\n"
@@ -148,7 +150,7 @@ def test_a_git_url_serves_a_turn(tmp_path, folder):
 def test_the_deb_serves_a_turn_and_installs_no_service(tmp_path, folder):
     deb = next(DIST.glob(f"*_{sh('dpkg', '--print-architecture').strip()}.deb"))
     assert "bubblewrap" in (depends := sh("dpkg-deb", "--field", deb, "Depends"))
-    assert "python3 (>= 3.11), python3 (<< 3.15)" in depends
+    assert "python3 (>= 3.11), python3 (<< 3.16)" in depends
     root = tmp_path / "root"
     (root / "var/lib/dpkg").mkdir(parents=True)
     scratch = (f"--root={root}", "--log=/dev/null", "--force-not-root,depends,bad-path")
