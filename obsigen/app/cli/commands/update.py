@@ -14,10 +14,11 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
+import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 from typing import Literal
@@ -32,8 +33,7 @@ from obsigen.core.access.share import load_settings
 from obsigen.core.audit.events import DeviceChanged, record
 from obsigen.core.base.errors import Problem
 from obsigen.core.base.visible import visible
-from obsigen.core.system import fs
-from obsigen.core.system.storage import write_private
+from obsigen.core.system.storage import sync
 from obsigen.dialogs.console import say, styled
 from obsigen.wire.link.dialer import Dialer, parse_tenant
 from obsigen.wire.link.status import is_newer, is_running
@@ -47,6 +47,7 @@ _MANIFEST = "obsigen-release.json"
 _UNCHANGED = "Nothing was installed. Tell the tenant's administrator."
 
 _TRIAL_S = 300
+_REPLACE_TRIES, _REPLACE_PAUSE_S = 25, 0.2
 
 
 def is_signed(content: bytes, signature_file: bytes, keys: Iterable[str]) -> bool:
@@ -130,12 +131,10 @@ def running_zipapp() -> Zipapp:
 @contextmanager
 def replacing(zipapp: Zipapp, content: bytes) -> Iterator[None]:
     """Checks that the new file starts, runs the body, and then replaces the old file in one step."""
-    if not fs.access(zipapp.path.parent, os.W_OK):
-        raise Problem(f"You can't change {visible(str(zipapp.path))}. Ask whoever installed it to update it.")
-    with tempfile.TemporaryDirectory(prefix=".obsigen-update-", dir=zipapp.path.parent) as directory:
-        draft = Path(directory, zipapp.path.name)
-        write_private(draft, content)
-        shutil.copymode(zipapp.path, draft)
+    # Not in a private folder: on Windows a file keeps the rights of the folder in which it was made.
+    draft = zipapp.path.with_name(f".obsigen-update-{os.urandom(4).hex()}.pyz")
+    try:
+        _write_draft(draft, content, zipapp.path)
         trial = subprocess.run(
             [sys.executable, draft, "--version"], capture_output=True, errors="replace", timeout=_TRIAL_S
         )
@@ -143,7 +142,38 @@ def replacing(zipapp: Zipapp, content: bytes) -> Iterator[None]:
             cause = visible(trial.stderr.strip()[-400:])
             raise Problem(f"The new release does not start on this computer, so this one stays. {cause}")
         yield
-        draft.replace(zipapp.path)
+        _put_in_place(draft, zipapp.path)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def _write_draft(draft: Path, content: bytes, old: Path) -> None:
+    try:
+        with open(draft, "xb", opener=partial(os.open, mode=0o600)) as file:
+            file.write(content)
+            file.flush()
+            sync(file.fileno())
+        shutil.copymode(old, draft)
+    except OSError as error:
+        raise Problem(
+            f"You can't change {visible(str(old))}: {error.strerror}. Ask whoever installed it to update it."
+        ) from None
+
+
+def _put_in_place(draft: Path, old: Path) -> None:
+    """Windows replaces no file that is open. A starting Runtime or a virus scanner has it for a moment."""
+    for _ in range(_REPLACE_TRIES):
+        try:
+            draft.replace(old)
+        except PermissionError:
+            time.sleep(_REPLACE_PAUSE_S)
+        else:
+            return
+    raise Problem(
+        f"{visible(str(old))} is open in another program or is not yours to change, so it stays as it was. "
+        "Close that program and update again, or ask whoever installed it."
+    )
 
 
 def _download(dialer: Dialer, name: str, most_bytes: int = 0) -> bytes | None:
