@@ -14,8 +14,7 @@ import type {
   Reversal,
 } from "./wire";
 
-export type NextStep =
-  "signIn" | "cancelSignIn" | "share" | "resume" | "retry" | "openFolder" | "settings" | "getWsl";
+export type NextStep = "signIn" | "cancelSignIn" | "share" | "resume" | "retry" | "openFolder" | "settings";
 
 export interface Notice {
   title: string;
@@ -77,6 +76,8 @@ export interface PanelState {
   /** The device's own turns in this folder, outside the open conversation. */
   deviceTurns: DeviceTurn[];
   isOnline: boolean;
+  /** Whether commands run in a fence on this computer. */
+  isFenced: boolean;
   /** The turns on show belong to a conversation that can't go on. */
   isClosed: boolean;
   models: Model[];

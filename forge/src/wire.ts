@@ -21,6 +21,8 @@ export interface Status {
   connecting: boolean;
   paused: boolean;
   older_runtime: boolean;
+  /** False where commands have no fence, and each one asks. */
+  fenced?: boolean;
   needs_version: string | null;
   /** Why the link is down. */
   detail: string | null;

@@ -1,8 +1,6 @@
 """Which program the extension starts, and what it says when it can't work: its own code, run by Node."""
 
-import json
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -11,10 +9,10 @@ import pytest
 from harness.device import PROGRAM
 from harness.linked import log_in
 from tests.forge.bridge import Bridge
+from tests.forge.functions import evaluate
 
 pytestmark = pytest.mark.heavy
 
-FORGE = Path(__file__).parents[2] / "forge"
 WELL = {
     "platform": "linux",
     "folder": "/a",
@@ -24,18 +22,6 @@ WELL = {
     "fenceFault": None,
     "models": 1,
 }
-
-
-def evaluate(module, function, *arguments):
-    bundle = [
-        FORGE / "node_modules/.bin/esbuild",
-        FORGE / f"src/host/{module}.ts",
-        "--bundle",
-        "--platform=node",
-    ]
-    code = subprocess.run(bundle, capture_output=True, text=True, check=True).stdout
-    code += f"console.log(JSON.stringify({json.dumps(arguments)}.map((each) => {function}(each))))"
-    return json.loads(subprocess.run(["node"], input=code, capture_output=True, text=True, check=True).stdout)
 
 
 def test_a_turn_has_one_state_after_each_event():
@@ -110,14 +96,11 @@ def test_each_obstacle_gets_one_message_with_the_next_step(folder, tenant, cli):
         bridge.ask("connect")
         well = WELL | {"status": bridge.await_status(online=True, older_runtime=False)}
     beside_older = well["status"] | {"older_runtime": True}
-    obstacles = [{}, {"fenceFault": fault}, {"status": beside_older}, {"platform": "win32"}, {"models": 0}]
-    none, fence, older, windows, models = evaluate(
-        "notices", "noticeFor", *(well | each for each in obstacles)
-    )
+    obstacles = [{}, {"fenceFault": fault}, {"status": beside_older}, {"models": 0}]
+    none, fence, older, models = evaluate("notices", "noticeFor", *(well | each for each in obstacles))
     assert none is None
     assert "apt install bubblewrap" in fence["cause"]
     assert fence["passable"]
     assert older["title"] == "An older Runtime is running"
-    assert "WSL" in windows["text"]
     assert "administrator" in models["text"]
-    assert not any(notice.get("passable") for notice in (older, windows, models))
+    assert not any(notice.get("passable") for notice in (older, models))

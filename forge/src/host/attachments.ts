@@ -5,6 +5,7 @@ import { basename } from "node:path";
 import * as vscode from "vscode";
 import type { Attachment } from "../wire";
 import type { Device } from "./device";
+import { below, runtimePath } from "./paths";
 import type { Workspace } from "./workspace";
 
 export class Attachments {
@@ -32,7 +33,7 @@ export class Attachments {
   get outgoing(): Attachment[] {
     return [...this.#all.values()].map((each) => {
       const open = vscode.workspace.textDocuments.find(
-        ({ uri }) => uri.scheme === "file" && uri.path === each.path,
+        ({ uri }) => uri.scheme === "file" && runtimePath(uri) === each.path,
       );
       if (each.selection || !open?.isDirty) return each;
       return { ...each, selection: { before: "", text: open.getText(), after: "" } };
@@ -48,7 +49,7 @@ export class Attachments {
       const [first, last] = [start.line + 1, end.character ? end.line + 1 : end.line];
       await this.#add({
         name: `${this.#nameOf(document.uri)}:${first}${last > first ? `-${last}` : ""}`,
-        ...(document.isUntitled ? {} : { path: document.uri.path }),
+        ...(document.isUntitled ? {} : { path: runtimePath(document.uri) }),
         selection: { before: whole.slice(0, from), text: whole.slice(from, to), after: whole.slice(to) },
       });
     }
@@ -58,7 +59,7 @@ export class Attachments {
     if (uris.some(({ scheme }) => scheme !== "file")) {
       throw new Error("That file is not on the workspace's computer. Copy it there, or paste an image.");
     }
-    for (const uri of uris) await this.#add({ name: this.#nameOf(uri), path: uri.path });
+    for (const uri of uris) await this.#add({ name: this.#nameOf(uri), path: runtimePath(uri) });
   }
 
   async addImage(name: string, image: string): Promise<void> {
@@ -94,9 +95,9 @@ export class Attachments {
   }
 
   /** As a tool would name it, so that the model can go on to read the rest. */
-  #nameOf({ path }: vscode.Uri): string {
+  #nameOf(uri: vscode.Uri): string {
     const { folder, status } = this.device.facts;
-    const inside = folder !== null && path.startsWith(`${folder}/`);
-    return inside && status?.share ? status.share.name + path.slice(folder.length) : basename(path);
+    const inside = folder !== null && uri.scheme !== "untitled" && below(folder, runtimePath(uri));
+    return inside && status?.share ? `${status.share.name}/${inside}` : basename(uri.path);
   }
 }

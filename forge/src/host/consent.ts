@@ -4,6 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import * as vscode from "vscode";
 import type { Question } from "../wire";
 import type { Device } from "./device";
+import { powerShell, thisComputer } from "./programs";
 import type { Running } from "./runtime";
 
 type QuestionEvent =
@@ -91,6 +92,8 @@ async function typeInTerminal(line: string): Promise<void> {
     message: "Nothing ran. If you press Enter, this runs with no fence and no undo.",
     // Other extensions type a line of their own, with Enter, into each new terminal that is not marked so.
     hideFromUser: true,
+    // The user's usual terminal may be cmd or Git Bash, which would read the line's quotes differently.
+    ...(process.platform === "win32" ? { shellPath: powerShell(thisComputer()) } : {}),
   });
   terminal.show(true); // without the keyboard, where Enter may still be down
   // Until the shell reads by itself, the terminal would cut a long line short.

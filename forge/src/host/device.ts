@@ -7,6 +7,9 @@ import type { Facts } from "./notices";
 import { programs } from "./programs";
 import { Runtime } from "./runtime";
 
+/** The zipapp's words, then those of Windows' launcher and of the Store's stub. */
+const LACKS_PYTHON = /needs CPython|No (installed|suitable) Python|Python was not found/;
+
 export class Device implements vscode.Disposable {
   facts = factsAtStart(null);
   models: Model[] = [];
@@ -82,7 +85,7 @@ export class Device implements vscode.Disposable {
   async #start(folder: string | null): Promise<void> {
     await this.stop();
     this.note(factsAtStart(folder));
-    if (folder === null || process.platform === "win32") return;
+    if (folder === null) return;
     const runtimePath = userSetting("runtimePath");
     const workspace = (vscode.workspace.workspaceFolders ?? []).map(({ uri }) => uri.fsPath);
     const choice = { runtimePath, pythonPath: userSetting("pythonPath"), zipapp: this.zipapp, workspace };
@@ -100,7 +103,7 @@ export class Device implements vscode.Disposable {
       }
       cause = await bridge.ended;
     }
-    const lacksPython = cause === null || cause.includes("needs CPython");
+    const lacksPython = cause === null || LACKS_PYTHON.test(cause);
     this.note({ failure: { kind: runtimePath ? "setting" : lacksPython ? "python" : "stopped", cause } });
   }
 

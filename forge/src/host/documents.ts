@@ -5,6 +5,7 @@ import { basename } from "node:path";
 import * as vscode from "vscode";
 import type { ChangedFile, Versions } from "../wire";
 import type { Device } from "./device";
+import { runtimePath, uriPath } from "./paths";
 
 const SCHEME = "obsigen";
 
@@ -25,7 +26,7 @@ export class Documents implements vscode.FileSystemProvider {
     if ("summary" in versions) return this.showText(`${basename(shown)}.diff`, versions.summary);
     // Under the file's own path, so that a selection in it is judged by that file's rules.
     const sides = (["before", "after"] as const).map((side) => {
-      const uri = vscode.Uri.from({ scheme: SCHEME, authority: `${side}-${turn}`, path: file });
+      const uri = vscode.Uri.from({ scheme: SCHEME, authority: `${side}-${turn}`, path: uriPath(file) });
       this.#contents.set(uri.toString(), Buffer.from(versions[side], "base64"));
       return uri;
     });
@@ -50,7 +51,7 @@ export class Documents implements vscode.FileSystemProvider {
     if (!uri.authority) return Buffer.from("This text was not kept. Open it again from Obsigen Forge.");
     const [side, turn] = uri.authority.split("-") as ["before" | "after", string];
     await this.device.whenStarted();
-    const versions = await this.device.bridge.ask("versions", { turn, file: uri.path });
+    const versions = await this.device.bridge.ask("versions", { turn, file: runtimePath(uri) });
     return "summary" in versions ? Buffer.from(versions.summary) : Buffer.from(versions[side], "base64");
   }
 

@@ -9,7 +9,7 @@ import { Conversation } from "./conversation";
 import { type Device, messageOf } from "./device";
 import type { Documents } from "./documents";
 import type { Login } from "./login";
-import { noticeFor } from "./notices";
+import { isFenced, noticeFor } from "./notices";
 import { Reviews } from "./reviews";
 import { Turns } from "./turns";
 import type { View } from "./view";
@@ -160,7 +160,6 @@ export class Forge {
       retry: () => device.retry(),
       openFolder: () => run("vscode.openFolder"),
       settings: () => run("workbench.action.openSettings", "@ext:obsigen.obsigen-forge"),
-      getWsl: () => run("extension.open", "ms-vscode-remote.remote-wsl"),
     };
     return await steps[step]();
   }
@@ -249,6 +248,7 @@ export class Forge {
       elsewhere: this.#sending === "no" ? this.turns.atWork.filter((each) => !isShown(each)) : [],
       deviceTurns: this.#reviews.deviceTurns.filter((each) => !isShown(each)),
       isOnline: facts.status?.online ?? false,
+      isFenced: isFenced(facts),
       isClosed: conversation.isClosed,
       models,
       model: conversation.model,

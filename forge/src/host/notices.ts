@@ -18,27 +18,26 @@ export interface Facts {
 
 const RETRY: Notice["steps"] = [["retry", "Try again"]];
 
+/** Until the Runtime has said, Windows is taken to have no fence. */
+export function isFenced({ status, platform }: Facts): boolean {
+  return status?.fenced ?? platform !== "win32";
+}
+
 export function noticeFor(facts: Facts): Notice | null {
   const { status } = facts;
-  if (facts.platform === "win32") {
-    const text =
-      "Windows has no fence for commands, so Forge runs through VS Code's WSL support. Install WSL 2 and " +
-      "the WSL extension, open your folder there, and install Forge in that window.";
-    return warn("Open this folder in WSL", text, [["getWsl", "Get the WSL extension"]]);
-  }
   if (facts.folder === null) {
     return welcome("Open a folder", "The agent works in one folder.", [["openFolder", "Open a folder"]]);
   }
   if (facts.failure) return { ...FAILURES[facts.failure.kind], cause: facts.failure.cause };
   if (!status) return welcome("Starting", "The first start unpacks the Runtime, and takes a moment.", []);
-  return aboutLogin(facts, status) ?? aboutLink(facts.folder, status) ?? aboutWork(facts);
+  return aboutLogin(facts, status) ?? aboutLink(facts.folder, status, isFenced(facts)) ?? aboutWork(facts);
 }
 
 const FAILURES = {
   python: warn(
     "Forge needs Python",
-    "Install Python 3.11 or newer (on Ubuntu: sudo apt install python3; on macOS: brew install " +
-      "python@3.13), or give its full path in your user setting obsigen.pythonPath.",
+    "Install Python 3.11 or newer (on Windows: the 64-bit one from python.org; on Ubuntu: sudo apt install " +
+      "python3; on macOS: brew install python@3.13), or give its full path in your user setting obsigen.pythonPath.",
     [...RETRY, ["settings", "Open the setting"]],
   ),
   setting: warn(
@@ -67,11 +66,15 @@ function aboutLogin({ signingIn, typedTenant }: Facts, status: Status): Notice |
   return { ...notice, tenant: typedTenant || (status.tenant ?? "") };
 }
 
-function aboutLink(folder: string, status: Status): Notice | null {
+function aboutLink(folder: string, status: Status, hasFence: boolean): Notice | null {
   if (!status.share) {
+    const limits = hasFence
+      ? "Secret files stay hidden, commands run in a fence, and you can undo every turn."
+      : "Its file tools can't read secret files, and you can undo what a turn changes in this folder. " +
+        "Commands have no fence here: each one asks you first, and then runs with all your rights.";
     const text =
       `The agent can then read and change ${folder}, and what it reads goes to ${status.tenant ?? ""}. ` +
-      "Secret files stay hidden, commands run in a fence, and you can undo every turn.";
+      limits;
     return welcome("Share this folder?", text, [["share", "Share this folder"]]);
   }
   if (status.older_runtime) {

@@ -2,7 +2,7 @@
 
 import { type ChildProcess, spawn } from "node:child_process";
 import { createInterface } from "node:readline";
-import type { Program } from "./programs";
+import { type Computer, type Program, thisComputer, windowlessTwin } from "./programs";
 
 export interface Ended {
   code: number | null;
@@ -14,6 +14,7 @@ export interface Running {
   send(message: object): void;
   /** Closes its input, on which `editor` and `questions` finish their work and end. */
   close(): void;
+  /** At once, and on Windows with no chance to clean up. Only for a command that has changed nothing yet. */
   kill(): void;
   ended: Promise<Ended>;
 }
@@ -40,9 +41,9 @@ export class Runtime {
   }
 
   start(words: string[], onLine: (line: string) => void): Running {
-    const [executable, ...first] = this.program;
-    // With no terminal of its own: the one that started the editor is no place for a question.
-    const child = spawn(executable, [...first, ...words], { cwd: "/", env: environment(), detached: true });
+    const [named, ...first] = this.program;
+    const { executable, ...options } = launchOf(named, thisComputer());
+    const child = spawn(executable, [...first, ...words], { ...options, env: environment() });
     let stderr = "";
     this.#children.add(child);
     createInterface(child.stdout).on("line", onLine);
@@ -70,6 +71,23 @@ export class Runtime {
   dispose(): void {
     for (const child of this.#children) child.stdin?.end();
   }
+}
+
+/**
+ * Detached, it has no terminal: the one that started the editor is no place for a question.
+ * It also outlives the window, to finish an undo. On Windows, Node kills any other child when it ends.
+ */
+export function launchOf(executable: string, computer: Computer) {
+  if (computer.platform !== "win32") return { executable, cwd: "/", detached: true };
+  const twin = windowlessTwin(executable, computer);
+  return {
+    executable: twin ?? executable,
+    // Windows looks here for programs and libraries, and any user can add a folder to a drive's root.
+    cwd: computer.variables.SystemRoot ?? "C:\\Windows",
+    // What a detached console program starts gets a console window, which can't be hidden from here.
+    detached: twin !== null,
+    windowsHide: true,
+  };
 }
 
 export function causeOf({ code, stderr }: Ended): string {

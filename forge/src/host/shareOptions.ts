@@ -3,8 +3,11 @@
 import * as vscode from "vscode";
 import type { Share } from "../wire";
 import type { Device } from "./device";
+import { isFenced } from "./notices";
 
 interface Option extends vscode.QuickPickItem {
+  /** It is not offered on a computer that has no fence. */
+  needsFence?: boolean;
   /** Gives the command's words, or nothing if the user backs out. */
   choose(): Promise<string[] | undefined> | string[];
 }
@@ -19,25 +22,29 @@ const ASKING = {
   risky: "Before commands that can delete files or run programs",
   outside: "Only to leave the fence",
 };
+const ASKING_WITHOUT_FENCE = { always: ASKING.always, risky: "Before every command" };
 
 export async function changeShareOptions(device: Device): Promise<void> {
   const share = device.facts.status?.share;
   if (!share) throw new Error("This folder is not shared. Share it in the Obsigen Forge panel.");
-  const picked = await vscode.window.showQuickPick(optionsOf(share), {
+  const hasFence = isFenced(device.facts);
+  const options = optionsOf(share, hasFence).filter(({ needsFence }) => hasFence || !needsFence);
+  const picked = await vscode.window.showQuickPick(options, {
     placeHolder: `Options of ${share.name}`,
   });
   const words = await picked?.choose();
   if (words) await device.change(...words, "--", share.path);
 }
 
-function optionsOf(share: Share): Option[] {
+function optionsOf(share: Share, hasFence: boolean): Option[] {
   return [
-    choice("Network", "network", share.network, NETWORK),
-    choice("When to ask", "ask", share.ask, ASKING),
+    { ...choice("Network", "network", share.network, NETWORK), needsFence: true },
+    choice("When to ask", "ask", share.ask, hasFence ? ASKING : ASKING_WITHOUT_FENCE),
     toggle("Read-only", "read-only", share.read_only),
-    toggle("Work in a copy until I apply", "isolated", share.isolated),
+    { ...toggle("Work in a copy until I apply", "isolated", share.isolated), needsFence: true },
     {
       label: "Verification",
+      needsFence: true,
       description: share.verify ?? "none",
       async choose() {
         const prompt = "Runs in the fence after each turn that changed files. Leave it empty for none.";
@@ -45,7 +52,10 @@ function optionsOf(share: Share): Option[] {
         return line === undefined ? undefined : ["share", `--verify=${line}`];
       },
     },
-    list("Commands that run unasked", "allow", share.allow, "The start of a command, such as npm test"),
+    {
+      ...list("Commands that run unasked", "allow", share.allow, "The start of a command, such as npm test"),
+      needsFence: true,
+    },
     list("Hidden paths", "hide", share.hide, "A glob, such as customers/**"),
     list("Protected paths", "protect", share.protect, "A glob, such as migrations/"),
     { label: "Stop sharing this folder", choose: () => ["unshare"] },

@@ -2,7 +2,7 @@
 
 import * as vscode from "vscode";
 import type { Device } from "./device";
-import { type Facts, noticeFor } from "./notices";
+import { type Facts, isFenced, noticeFor } from "./notices";
 import type { Turns } from "./turns";
 
 export function showStatus(device: Device, turns: Turns): vscode.Disposable {
@@ -12,7 +12,9 @@ export function showStatus(device: Device, turns: Turns): vscode.Disposable {
   const show = () => {
     const state = stateOf(device.facts) + (turns.atWork.length ? " · turn running" : "");
     const { status } = device.facts;
-    const words = `Obsigen: ${state}${status?.share ? ` · network ${status.share.network}` : ""}`;
+    // Only a fence keeps a command off the network.
+    const limit = isFenced(device.facts) ? `network ${status?.share?.network ?? ""}` : "no fence";
+    const words = `Obsigen: ${state}${status?.share ? ` · ${limit}` : ""}`;
     item.text = `$(${status?.paused ? "debug-pause" : "shield"}) ${words}`;
     item.accessibilityInformation = { label: words, role: "button" };
     item.tooltip = noticeFor(device.facts)?.title ?? `Connected to ${status?.tenant ?? ""}`;
@@ -43,8 +45,8 @@ export async function showMenu({ facts: { status } }: Device, turns: Turns): Pro
   if (picked) await vscode.commands.executeCommand(`obsigen.${picked.command}`);
 }
 
-function stateOf({ status, failure, folder, platform }: Facts): string {
-  if (failure || folder === null || platform === "win32") return "off";
+function stateOf({ status, failure, folder }: Facts): string {
+  if (failure || folder === null) return "off";
   if (!status) return "starting";
   if (status.paused) return "paused";
   if (!status.logged_in) return status.revoked ? "revoked" : "signed out";

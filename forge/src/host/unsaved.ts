@@ -2,6 +2,7 @@
 
 import * as vscode from "vscode";
 import type { Device } from "./device";
+import { runtimePath } from "./paths";
 
 export function reportUnsaved(device: Device): vscode.Disposable {
   let told = "";
@@ -30,5 +31,5 @@ function unsavedPaths(): string[] {
     ...vscode.workspace.textDocuments.filter((document) => document.isDirty).map(({ uri }) => uri),
     ...tabs.map((tab) => (tab.input as { uri?: vscode.Uri } | undefined)?.uri),
   ];
-  return [...new Set(uris.flatMap((uri) => (uri?.scheme === "file" ? [uri.fsPath] : [])))].sort();
+  return [...new Set(uris.flatMap((uri) => (uri?.scheme === "file" ? [runtimePath(uri)] : [])))].sort();
 }

@@ -46,7 +46,7 @@ export function running({ turn, conversation, title }: AtWork): HTMLElement {
   );
 }
 
-export function greeting(folder: string): HTMLElement {
+export function greeting(folder: string, isFenced: boolean): HTMLElement {
   return element(
     "section",
     "notice welcome",
@@ -54,7 +54,10 @@ export function greeting(folder: string): HTMLElement {
     element(
       "p",
       "",
-      "Plan only reads. Code edits files and runs commands in a fence, and every turn can be undone.",
+      isFenced
+        ? "Plan only reads. Code edits files and runs commands in a fence, and every turn can be undone."
+        : "Plan only reads. Code edits files, and what it changes in this folder can be undone. Commands have " +
+            "no fence here, so each one asks you first.",
     ),
   );
 }

@@ -68,7 +68,7 @@ function receive(message: ToPanel): void {
 
 function draw(now: PanelState): void {
   const all = [...turns.values()];
-  const { folder, error, notice: told, elsewhere } = now;
+  const { folder, isFenced, error, notice: told, elsewhere } = now;
   // With a tenant and a conversation, the history has the other turns.
   const listed = all.length && now.isOnline ? [] : now.deviceTurns;
   document.body.classList.toggle("empty", !all.length);
@@ -76,7 +76,9 @@ function draw(now: PanelState): void {
   composer.root.hidden = !all.length && told !== null && !told.passable;
   composer.show(now, now.isClosed ? ["send"] : (all.at(-1)?.state.can ?? ["send"]));
   show(notices, [
-    told ? ["notice", told, () => notice(told)] : !all.length && ["greeting", folder, () => greeting(folder)],
+    told
+      ? ["notice", told, () => notice(told)]
+      : !all.length && ["greeting", [folder, isFenced], () => greeting(folder, isFenced)],
     now.isClosed && ["closed", null, () => element("p", "remark", CLOSED)],
     error !== "" && ["error", error, () => element("p", { class: "error", role: "alert" }, error)],
   ]);
@@ -93,10 +95,10 @@ function draw(now: PanelState): void {
   all.forEach((turn, index) => {
     const [article, review] = [conversation.children[index] as HTMLElement, reviews.get(turn.news.turn)];
     const isLast = turn === all.at(-1) && !now.sending && !now.isClosed;
-    const inputs = [turn, review, folder, isLast];
+    const inputs = [turn, review, folder, isFenced, isLast];
     if (drawnFrom.get(article)?.every((input, place) => input === inputs[place])) return;
     drawnFrom.set(article, inputs);
-    showTurn(article, turn, { folder, review, isLast, onAccept });
+    showTurn(article, turn, { folder, isFenced, review, isLast, onAccept });
   });
 }
 

@@ -14,7 +14,13 @@ const ICONS: [RegExp, Icon][] = [
   [/^(read|view)_/, "file"],
 ];
 
-export function stepParts(turn: string, steps: Step[], folder: string, links: Links): Part[] {
+export function stepParts(
+  turn: string,
+  steps: Step[],
+  folder: string,
+  links: Links,
+  isFenced: boolean,
+): Part[] {
   const groups: [Step, ...Step[]][] = [];
   // The plan has a list of its own.
   for (const step of steps.filter(({ tool }) => tool !== "tick_plan" && tool !== "propose_plan")) {
@@ -24,8 +30,8 @@ export function stepParts(turn: string, steps: Step[], folder: string, links: Li
   }
   return groups.map((group) => [
     `step ${group[0].number}`,
-    [group, folder, group[0].kind === "text" && [...links.keys()]],
-    () => (group.length > 1 ? reads(group, folder) : single(turn, group[0], folder, links)),
+    [group, folder, isFenced, group[0].kind === "text" && [...links.keys()]],
+    () => (group.length > 1 ? reads(group, folder) : single(turn, group[0], folder, links, isFenced)),
   ]);
 }
 
@@ -49,7 +55,7 @@ function reads(group: Step[], folder: string): HTMLElement {
   return element("details", "step", element("summary", "line", icon("file"), verb), list);
 }
 
-function single(turn: string, step: Step, folder: string, links: Links): HTMLElement {
+function single(turn: string, step: Step, folder: string, links: Links, isFenced: boolean): HTMLElement {
   if (step.kind === "text") return prose(step.text, links);
   if (step.kind !== "call") return element("p", "remark", step.text);
   const isCommand = step.tool === "run_command";
@@ -57,7 +63,12 @@ function single(turn: string, step: Step, folder: string, links: Links): HTMLEle
     icon(ICONS.find(([tools]) => tools.test(step.tool))?.[1] ?? "edit"),
     element("span", "verb", step.verb),
     element("code", "subject", isCommand ? step.subject : inFolder(step.subject, folder)),
-    element("span", "marks", isCommand && fenceMark(step), ...step.marks.map((toned) => mark(...toned))),
+    element(
+      "span",
+      "marks",
+      isCommand && fenceMark(step, isFenced),
+      ...step.marks.map((toned) => mark(...toned)),
+    ),
   ];
   const more = () => host.postMessage({ type: "whole", turn, step: step.number });
   const body = [
@@ -71,8 +82,9 @@ function single(turn: string, step: Step, folder: string, links: Links): HTMLEle
   return element("details", { ...attributes, open }, element("summary", "line", ...line), ...body);
 }
 
-function fenceMark({ state, marks }: Step): Child {
+function fenceMark({ state, marks }: Step, isFenced: boolean): Child {
   if (state !== "done" || marks.some(([, text]) => text === "outside the fence")) return null;
+  if (!isFenced) return mark("warn", "no fence");
   const made = mark("fence", icon("shield"), "fenced");
   made.title = "It ran in the sandbox";
   return made;

@@ -10,6 +10,7 @@ import { inFolder, stepParts } from "./steps";
 
 export interface Setting {
   folder: string;
+  isFenced: boolean;
   review: Review | undefined;
   /** It is the last turn, and no message is on its way. */
   isLast: boolean;
@@ -17,14 +18,14 @@ export interface Setting {
 }
 
 export function showTurn(article: HTMLElement, { news, state }: Turn, setting: Setting): void {
-  const { folder, review, isLast, onAccept } = setting;
+  const { folder, isFenced, review, isLast, onAccept } = setting;
   const hasEnded = state.name === "ended";
   const isPlanOnOffer = isLast && state.can.includes("accept");
   const links = linksTo(review, folder);
   article.dataset.state = state.name;
   show(article, [
     ["request", folder, () => request(news, folder)],
-    ...stepParts(news.turn, news.steps, folder, links),
+    ...stepParts(news.turn, news.steps, folder, links, isFenced),
     news.draft !== "" && ["draft", news.draft, () => prose(news.draft)],
     news.plan.length > 0 && ["proposal", news.plan, () => proposal(news.plan)],
     news.checklist.length > 0 && ["plan", [news.checklist, hasEnded], () => checklist(news, hasEnded)],
