@@ -4,6 +4,7 @@ Downloads need no sign-in, since `curl` and `update` have none.
 """
 
 import asyncio
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -29,10 +30,12 @@ _OFFERED = (
     "SHA256SUMS*",
 )
 
+_WINDOWS = "win32-AMD64"
 _SYSTEMS = {
     "linux-x86_64": "Linux, x86-64",
     "linux-aarch64": "Linux, arm64",
     "darwin-arm64": "macOS, Apple silicon",
+    _WINDOWS: "Windows 10 and 11, x86-64",
 }
 
 
@@ -81,10 +84,23 @@ def _offered_release(data: Path) -> Release | None:
     return Release(manifest.release, programs, list(files))
 
 
+def for_powershell(text: str) -> str:
+    """A string in which nothing is expanded. PowerShell takes curly quotes for quotes too."""
+    return "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", text) + "'"
+
+
 async def show(request: Request) -> Response:
     await current_user(request)
     release = await asyncio.to_thread(_offered_release, tenant_of(request).settings.data)
-    return page(request, "download.html", release=release, systems=_SYSTEMS)
+    return page(
+        request,
+        "download.html",
+        release=release,
+        systems=_SYSTEMS,
+        windows=_WINDOWS,
+        comes_from_windows="Windows" in request.headers.get("user-agent", ""),
+        for_powershell=for_powershell,
+    )
 
 
 async def download(request: Request) -> Response:

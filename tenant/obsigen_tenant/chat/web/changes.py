@@ -1,6 +1,6 @@
 """The facts under "What I changed", for the page and the API alike."""
 
-import shlex
+import re
 from dataclasses import dataclass
 
 from obsigen_tenant.chat.results.standing import standing_of
@@ -129,8 +129,17 @@ def last_answer(turn: ChatTurn) -> LastAnswer | None:
         advice = "Undo the later turns first, or on your computer run"
     command = "obsigen-runtime " + command.format(turn=result.get("turn") or turn.id)
     if result.get("path"):
-        command += f" --path {shlex.quote(result['path'])}"
+        command += f" --path {_for_any_shell(result['path'])}"
     return LastAnswer(False, done if paths else f"Not {word}.", conflicts, advice, command)
+
+
+def _for_any_shell(path: str) -> str:
+    """Quoted so that Bash and PowerShell both read it as text, or else a word for the user to replace."""
+    if re.fullmatch(r"\w[\w./-]*", path):
+        return path
+    if not re.search("['\u2018-\u201b]", path):  # PowerShell takes curly quotes for quotes too
+        return f"'{path}'"
+    return "PATH" if re.search('["\u201c-\u201e$`!\\\\]', path) else f'"{path}"'
 
 
 def results_of(turn: ChatTurn) -> list[SavedResult]:
