@@ -40,3 +40,21 @@ jobs:
           python-version: "3.13"
       - run: brew install ripgrep
       - run: ./dev test
+
+  # `./dev` is for Bash and apt, so this job installs for itself.
+  windows:
+    runs-on: windows-latest
+    timeout-minutes: 30
+    steps:
+      # Tests compare files byte for byte.
+      - run: git config --global core.autocrlf false
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.13"
+      # One command a step: PowerShell would go on after one that fails.
+      - run: python -m pip install --constraint packaging/constraints.txt . pytest pytest-timeout
+      - run: pytest tests/windows --confcutdir tests/windows
+      - run: obsigen-runtime doctor
