@@ -24,7 +24,7 @@ from obsigen.core.system import fs
 from obsigen.core.system.files import discard_tree, read_attributes, write_attributes
 from obsigen.core.system.host import host
 from obsigen.core.system.storage import closing_fd, expiry_now, locked, own_dirs, state_dir, write_private
-from obsigen.core.undo.store.tree import drive_of, require_drive
+from obsigen.core.undo.store.tree import require_drive
 
 # Each is as large as its folder, and a tenant can start turns without end.
 MAX_WAITING_TURNS = 20
@@ -51,7 +51,7 @@ def isolate(turn_id: str, share: Share, cancel: Cancel) -> Share:
                 f'"{share.name}" is isolated, and its copy could not be made ({error.strerror}). '
                 "Ask the user to free disk space, or to apply or discard earlier turns.",
             ) from None
-    return share.model_copy(update={"backing": str(copy)})
+    return share.model_copy(update={"backing": copy.as_posix()})
 
 
 def require_same_drives(shares: Iterable[Share], changed: list[str]) -> None:
@@ -132,7 +132,7 @@ def _copy_share(share: Share, target: Path, cancel: Cancel) -> dict[str, str]:
     target.mkdir(0o700)
     # A share that lies inside this one has its own hidden files.
     inner = {other.path: other for other in load_settings().shares if other.path != share.path}
-    copier = _Copier(inner, {str(path) for path in own_dirs()}, target, cancel)
+    copier = _Copier(inner, {path.as_posix() for path in own_dirs()}, target, cancel)
     pending = [(SharedPath(share, ()), target)]
     made = []
     drives: dict[int, tuple[str, str]] = {}
@@ -142,7 +142,7 @@ def _copy_share(share: Share, target: Path, cancel: Cancel) -> dict[str, str]:
             with open_directory(source.absolute) as fd:
                 made.append((destination, info := fs.fstat(fd)))
                 if info.st_dev not in drives:
-                    drives[info.st_dev] = source.seen, drive_of(source.seen)
+                    drives[info.st_dev] = source.seen, fs.drive_of(source.seen)
                 pending += copier.copy_entries(source, fd, destination)
                 with closing_fd(fs.open(destination, os.O_RDONLY | fs.O_DIRECTORY)) as copy:
                     write_attributes(copy, tuple(filter(_is_users, read_attributes(fd))))
@@ -173,7 +173,7 @@ class _Copier:
         """Copy one directory's entries, and give the subdirectories that are still to be filled."""
         below = []
         with closing_fd(fs.open(destination, os.O_RDONLY | fs.O_DIRECTORY)) as into:
-            for name in os.listdir(fd):
+            for name in fs.listdir(fd):
                 self.cancel.check()
                 path = source.child(name)
                 try:
