@@ -141,7 +141,7 @@ def test_update_replaces_the_file_of_a_running_runtime_once_nobody_reads_it(buil
         with pytest.raises(Problem, match="open in another program"), replacing(installed, new):
             pass
         with replacing(installed, new):
-            threading.Timer(0.5, scanner.close).start()
+            threading.Timer(0.1, scanner.close).start()
     running.communicate()
     assert installed.path.read_bytes() == new
     assert not list(tmp_path.glob(".obsigen-update-*"))

@@ -14,7 +14,6 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -33,7 +32,7 @@ from obsigen.core.access.share import load_settings
 from obsigen.core.audit.events import DeviceChanged, record
 from obsigen.core.base.errors import Problem
 from obsigen.core.base.visible import visible
-from obsigen.core.system.storage import sync
+from obsigen.core.system import fs
 from obsigen.dialogs.console import say, styled
 from obsigen.wire.link.dialer import Dialer, parse_tenant
 from obsigen.wire.link.status import is_newer, is_running
@@ -47,7 +46,6 @@ _MANIFEST = "obsigen-release.json"
 _UNCHANGED = "Nothing was installed. Tell the tenant's administrator."
 
 _TRIAL_S = 300
-_REPLACE_TRIES, _REPLACE_PAUSE_S = 25, 0.2
 
 
 def is_signed(content: bytes, signature_file: bytes, keys: Iterable[str]) -> bool:
@@ -153,7 +151,7 @@ def _write_draft(draft: Path, content: bytes, old: Path) -> None:
         with open(draft, "xb", opener=partial(os.open, mode=0o600)) as file:
             file.write(content)
             file.flush()
-            sync(file.fileno())
+            fs.sync(file.fileno())
         shutil.copymode(old, draft)
     except OSError as error:
         raise Problem(
@@ -162,18 +160,14 @@ def _write_draft(draft: Path, content: bytes, old: Path) -> None:
 
 
 def _put_in_place(draft: Path, old: Path) -> None:
-    """Windows replaces no file that is open. A starting Runtime or a virus scanner has it for a moment."""
-    for _ in range(_REPLACE_TRIES):
-        try:
-            draft.replace(old)
-        except PermissionError:
-            time.sleep(_REPLACE_PAUSE_S)
-        else:
-            return
-    raise Problem(
-        f"{visible(str(old))} is open in another program or is not yours to change, so it stays as it was. "
-        "Close that program and update again, or ask whoever installed it."
-    )
+    """The Runtime runs from its unpacked copy, so even on Windows it does not hold its own file open."""
+    try:
+        fs.rename(draft, old)
+    except OSError as error:
+        raise Problem(
+            f"Can't replace {visible(str(old))}: {error.strerror}. If it is open in another program, close "
+            "that and update again. Otherwise ask whoever installed it."
+        ) from None
 
 
 def _download(dialer: Dialer, name: str, most_bytes: int = 0) -> bytes | None:
