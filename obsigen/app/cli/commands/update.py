@@ -14,10 +14,10 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 from typing import Literal
@@ -33,7 +33,6 @@ from obsigen.core.audit.events import DeviceChanged, record
 from obsigen.core.base.errors import Problem
 from obsigen.core.base.visible import visible
 from obsigen.core.system import fs
-from obsigen.core.system.storage import write_private
 from obsigen.dialogs.console import say, styled
 from obsigen.wire.link.dialer import Dialer, parse_tenant
 from obsigen.wire.link.status import is_newer, is_running
@@ -130,12 +129,10 @@ def running_zipapp() -> Zipapp:
 @contextmanager
 def replacing(zipapp: Zipapp, content: bytes) -> Iterator[None]:
     """Checks that the new file starts, runs the body, and then replaces the old file in one step."""
-    if not fs.access(zipapp.path.parent, os.W_OK):
-        raise Problem(f"You can't change {visible(str(zipapp.path))}. Ask whoever installed it to update it.")
-    with tempfile.TemporaryDirectory(prefix=".obsigen-update-", dir=zipapp.path.parent) as directory:
-        draft = Path(directory, zipapp.path.name)
-        write_private(draft, content)
-        shutil.copymode(zipapp.path, draft)
+    # Not in a private folder: on Windows a file keeps the rights of the folder in which it was made.
+    draft = zipapp.path.with_name(f".obsigen-update-{os.urandom(4).hex()}.pyz")
+    try:
+        _write_draft(draft, content, zipapp.path)
         trial = subprocess.run(
             [sys.executable, draft, "--version"], capture_output=True, errors="replace", timeout=_TRIAL_S
         )
@@ -143,7 +140,34 @@ def replacing(zipapp: Zipapp, content: bytes) -> Iterator[None]:
             cause = visible(trial.stderr.strip()[-400:])
             raise Problem(f"The new release does not start on this computer, so this one stays. {cause}")
         yield
-        draft.replace(zipapp.path)
+        _put_in_place(draft, zipapp.path)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def _write_draft(draft: Path, content: bytes, old: Path) -> None:
+    try:
+        with open(draft, "xb", opener=partial(os.open, mode=0o600)) as file:
+            file.write(content)
+            file.flush()
+            fs.sync(file.fileno())
+        shutil.copymode(old, draft)
+    except OSError as error:
+        raise Problem(
+            f"You can't change {visible(str(old))}: {error.strerror}. Ask whoever installed it to update it."
+        ) from None
+
+
+def _put_in_place(draft: Path, old: Path) -> None:
+    """The Runtime runs from its unpacked copy, so even on Windows it does not hold its own file open."""
+    try:
+        fs.rename(draft, old)
+    except OSError as error:
+        raise Problem(
+            f"Can't replace {visible(str(old))}: {error.strerror}. If it is open in another program, close "
+            "that and update again. Otherwise ask whoever installed it."
+        ) from None
 
 
 def _download(dialer: Dialer, name: str, most_bytes: int = 0) -> bytes | None:
