@@ -4,6 +4,7 @@ import re
 import tempfile
 from contextlib import suppress
 from functools import cache, lru_cache
+from pathlib import Path
 from typing import Any
 
 from obsigen.core.audit.chain import log_dir
@@ -44,10 +45,9 @@ def _versions() -> list[tuple[bytes, bytes]]:
 @lru_cache(maxsize=64)
 def _errors(data: bytes) -> dict[str, str]:
     """By kind: without numbers and places, since an edit moves and copies what was already wrong."""
-    with tempfile.NamedTemporaryFile() as file:
-        file.write(data)
-        file.flush()
-        errors = _validator().validate(file.name).errors
+    with tempfile.TemporaryDirectory() as folder:
+        (file := Path(folder, "file")).write_bytes(data)
+        errors = _validator().validate(str(file)).errors
     return {
         re.sub(r"\d+", "", f"{error.part_uri} {error.description}"): str(error)
         for error in errors

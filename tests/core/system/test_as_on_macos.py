@@ -202,6 +202,7 @@ def test_only_the_accounts_own_home_leads_to_the_keychain_and_the_desktop(home, 
     account = pwd.struct_passwd(("staff", "", 0, 0, "", str(home if is_own else home.parent), ""))
     monkeypatch.setattr(pwd, "getpwuid", lambda _: account)
     monkeypatch.setattr(host, "NAME", "darwin")
+    monkeypatch.setattr(host, "DIALOGS", ("alert",))
     monkeypatch.setattr("keyring.core.load_keyring", lambda _: note("keychain"))
     monkeypatch.setattr(subprocess, "run", lambda *_, **__: note("dialog"))
     monkeypatch.setattr(asker, "trusted_program", lambda *_: reached.append("clipboard"))
