@@ -1,4 +1,4 @@
-"""The Windows zipapp under Wine, against a real tenant: an office worker's first day. Then the portable tests.
+"""The Windows zipapp under Wine, with a real tenant: an office worker's first day. Then the portable tests.
 
     ./dev trials windows [--day-only]
 
@@ -31,7 +31,12 @@ from harness.wine import Computer, Programs, has_only_loopback, only_loopback, w
 _ROOT = Path(__file__).parents[1]
 _ZIPAPP = _ROOT / "dist/obsigen-runtime-windows-x86_64.pyz"
 _FOR_TESTS = ("pytest", "pytest-timeout", "pytest-xdist", "hypothesis", "odfpy", "openxml-audit", "xlwt")
-_FIGURES = [("Region", "Sales"), ("North", 1200), ("South", 95), ("Total", "=SUM(B2:B3)")]
+_FIGURES: list[tuple[str, str | int]] = [
+    ("Region", "Sales"),
+    ("North", 1200),
+    ("South", 95),
+    ("Total", "=SUM(B2:B3)"),
+]
 _REPORT = (
     "# Sales in the third quarter\n\nThe total is 2,150 €.\n\n| Region | Sales |\n|---|--:|\n| South | 950 "
     "|\n"
@@ -76,7 +81,7 @@ class Day:
     def live(self) -> None:
         self.begin()
         before = contents(self.folder)
-        with running(program=self.program, env=self.environment) as runtime, ThreadPoolExecutor() as calls:
+        with ThreadPoolExecutor() as calls, running(program=self.program, env=self.environment) as runtime:
             agent = self.tenant.agent()
             in_turn = partial(agent.call, meta={"obsigen/turn": "report"})
             self.work(in_turn)
@@ -138,12 +143,16 @@ class Day:
             )
 
     def approve_in(self, terminal: Terminal) -> None:
-        streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal.tty)
-        command = terminal.wrap([*self.program, "approve"])
-        with subprocess.Popen(command, env=self.environment, start_new_session=True, **streams) as approve:
+        command, tty = terminal.wrap([*self.program, "approve"]), terminal.tty
+        approve = subprocess.Popen(
+            command, env=self.environment, start_new_session=True, stdin=tty, stdout=tty, stderr=tty
+        )
+        try:
             terminal.expect("Enter:")
             terminal.type("r\r")
-            assert approve.wait(60) == 0, terminal.text
+            assert approve.wait(30) == 0, terminal.text
+        finally:
+            approve.kill()
 
     def review(self, before: dict[Path, bytes]) -> None:
         after = contents(self.folder)

@@ -39,9 +39,11 @@ class Keyboard:
         api.call("kernel32.FlushConsoleInputBuffer", msvcrt.get_osfhandle(self._input))
 
     def has_input(self, seconds: float) -> bool:
-        if not msvcrt.kbhit():
-            time.sleep(seconds)
-        return bool(msvcrt.kbhit())
+        if _winapi.WaitForSingleObject(msvcrt.get_osfhandle(self._input), int(seconds * 1000)):
+            return False
+        if not (has_key := msvcrt.kbhit()):
+            time.sleep(seconds)  # the mouse or the focus has moved, and that stays in the queue
+        return bool(has_key)
 
     def read_line(self) -> str | None:
         """After `has_input`. None if the line is not complete yet.
