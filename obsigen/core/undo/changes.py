@@ -46,9 +46,8 @@ class Change:
         is_sample = self.path.name.endswith(".sample") and self.path.parts[-2:-1] == ("hooks",)
         is_rewritten = (
             self.change == "modified"
-            and self.after.kind == "file"
             and self.before.mode == self.after.mode
-            and same_content(self.before, self.after)
+            and _have_one_hash(self.before, self.after)
         )
         return not (is_sample or is_rewritten) and bool(autorun_by(self.path) or protected_by(self.path))
 
@@ -93,7 +92,7 @@ def net_changes(record: TurnRecord) -> list[Change]:
                 record.shared_path(path), "renamed", states[source][0], after, record.shared_path(source)
             )
             went_along = source == f"{sources.get(parent_of(path))}/{change.path.name}"
-            if not went_along or not same_state(change.before, after) or change.autorun:
+            if not went_along or not _is_untouched(change.before, after) or change.autorun:
                 changes.append(change)
         elif path not in moved:
             changes.append(Change(record.shared_path(path), _verb(before, after), before, after))
@@ -112,6 +111,17 @@ def _differing(record: TurnRecord) -> dict[str, tuple[State, State]]:
         for path in sorted(record.entries)
         if (entry := record.entries[path]).changed and entry.after
     }
+
+
+def _have_one_hash(before: State, after: State) -> bool:
+    """`same_content` falls back on the size and the time, which a command can put back."""
+    return before.sha256 is not None and before.sha256 == after.sha256
+
+
+def _is_untouched(before: State, after: State) -> bool:
+    """For what lies in a renamed directory. No command can put a file's ctime back."""
+    is_proven = after.kind != "file" or before.ctime_ns == after.ctime_ns or _have_one_hash(before, after)
+    return is_proven and same_state(before, after)
 
 
 def _verb(before: State, after: State) -> _Verb:
