@@ -309,3 +309,20 @@ def test_a_command_makes_no_hook_where_a_setting_will_look_for_one(folder, devic
     subprocess.run("git config --unset core.hooksPath; rm -rf t scripts", shell=True, cwd=folder, check=True)
     device.run("sh", stdin=line)
     assert (folder / "scripts/hooks/pre-commit").exists()
+
+
+@pytest.mark.parametrize("names", ["alone", "linked", "new"])
+def test_one_name_is_told_apart_in_each_directory_that_a_process_goes_to(folder, device, names):
+    plant(folder, {"a/other": "", "b/other": "", "c/other": ""})
+    if names != "new":
+        plant(folder, {"a/f": "a", "b/f": "b", "c/f": "c"})
+    if names == "linked":
+        (folder / "b/f").unlink()
+        (folder / "b/f").hardlink_to(folder / "a/f")
+    before = exact_tree(folder)
+    change = "open('f', 'x')" if names == "new" else "os.unlink('f')"
+    script = f"import os\nfor d in 'a', '../b', '../c': os.chdir(d); {change}"
+    changes = turn(device, "python3 -", stdin=script)["changes"]
+    assert [change["path"] for change in changes] == ["S/a/f", "S/b/f", "S/c/f"]
+    assert not undo_turn(None).reasons
+    assert not differences(exact_tree(folder), before)

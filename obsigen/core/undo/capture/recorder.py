@@ -4,6 +4,7 @@ Between the two, a path is *pending*. Noting its after state is called *settling
 """
 
 import errno
+import os
 import stat
 import threading
 import time
@@ -239,8 +240,11 @@ class Recorder:
             self.manifest.flush()
         return capture.paths
 
-    def try_quick_capture(self, path: str, *, is_absent: bool = False) -> bool:
-        """`capture` for one path, if nothing has to be copied. False if it needs the full way."""
+    def try_quick_capture(self, path: str, status: os.stat_result | None, *, is_absent: bool) -> bool:
+        """`capture` for one path, if nothing has to be copied. False if it needs the full way.
+
+        `status` is what the caller has just seen there, if it has looked.
+        """
         pending = self.pending
         if path.rpartition("/")[0] not in pending:
             return False
@@ -252,7 +256,12 @@ class Recorder:
             entry = self.record.entries.get(path)
             if entry is None and is_absent:
                 self.manifest.add_absent(path)
-            elif entry and entry.after and not is_absent and _is_untouched(path, entry.after):
+            elif (
+                entry
+                and entry.after
+                and not is_absent
+                and _is_untouched(status or fs.lstat(path), entry.after)
+            ):
                 self.manifest.add_again(path)
             else:
                 return False
@@ -363,7 +372,6 @@ def _share_row(share: Share) -> Row:
     return "share", share.name, share.path, share.backing, share.hide, share.protect
 
 
-def _is_untouched(path: str, after: State) -> bool:
-    now = fs.lstat(path)
+def _is_untouched(now: os.stat_result, after: State) -> bool:
     is_same = (now.st_dev, now.st_ino, now.st_size, now.st_mtime_ns) == after.version
     return is_same and now.st_ctime_ns == after.ctime_ns and after.kind == "file" and now.st_nlink == 1

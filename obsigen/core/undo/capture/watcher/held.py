@@ -20,7 +20,7 @@ _MAX_ATTRIBUTE_BYTES = 1 << 16
 _CHUNK_BYTES = 4096
 
 
-def altered_by(call: Syscall, intent: Intent) -> list[Target]:
+def altered_by(call: Syscall, intent: Intent) -> Sequence[Target]:
     """A hard link's source is left as it is."""
     return intent.targets[-1:] if call.effect is Effect.LINK else intent.targets
 

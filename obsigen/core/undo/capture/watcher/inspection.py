@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from obsigen.core.access.guards import adds_autorun
 from obsigen.core.access.paths import SharedPath, is_within, locate
+from obsigen.core.access.rules import autorun_by
 from obsigen.core.access.share import Share
 from obsigen.core.undo.capture.outside_links import Names, part_from_links
 from obsigen.core.undo.capture.watcher.calls import ALTERING, WRITING_FLAGS, Effect, PathArguments, Syscall
@@ -43,8 +44,10 @@ class Intent(NamedTuple):
     moved: tuple[tuple[Target, Target | None], ...] = ()
 
     @property
-    def targets(self) -> list[Target]:
-        return [*self.changed, *(target for move in self.moved for target in move if target)]
+    def targets(self) -> tuple[Target, ...]:
+        if not self.moved:
+            return self.changed
+        return (*self.changed, *(target for move in self.moved for target in move if target))
 
 
 class Inspector:
@@ -61,8 +64,6 @@ class Inspector:
         _, _, _, effect, place, follows, flags_at, _ = call
         flags = 0 if flags_at is None else arguments[flags_at]
         if effect is Effect.CHANGE or effect is Effect.REMOVE:
-            if _names_a_descriptor(place, arguments) and is_open_for_writing(thread, arguments[0]):
-                return None  # as with `write`: the copy was made when it was opened
             target = self._target(thread, place, arguments, follows and not flags & _AT_SYMLINK_NOFOLLOW)
             return target if target and (target.exists or target.descriptor) else None
         if effect is Effect.OPEN:
@@ -127,8 +128,14 @@ class Inspector:
         return Intent(moved=((source, destination),))
 
 
-def _names_a_descriptor(place: PathArguments, arguments: Arguments) -> bool:
-    return place.directory == 0 and (place.path is None or not arguments[place.path])
+def is_like_write(thread: int, call: Syscall, arguments: Arguments) -> bool:
+    """Whether the call changes a file through a descriptor that is open for writing.
+
+    Its copy was made when it was opened, and no rename can send the call to another file.
+    """
+    directory_at, path_at = call.place
+    names_a_descriptor = directory_at == 0 and (path_at is None or not arguments[path_at])
+    return names_a_descriptor and call.effect is Effect.CHANGE and is_open_for_writing(thread, arguments[0])
 
 
 def _if_free(target: Target | None) -> Target | None:
@@ -142,10 +149,19 @@ class NewAutorun:
         self._shares = shares
         self._made: set[str] = set()
         """The directories that this command made, as it sees them."""
+        self._last: tuple[str, SharedPath | None] = "", None
+
+    def autorun_at(self, seen: str) -> SharedPath | None:
+        """The path, if it is autorun. The answer is kept, since each new file is asked about twice."""
+        if seen != self._last[0]:
+            path = locate(seen, self._shares)
+            self._last = seen, path if path and autorun_by(path) else None
+        return self._last[1]
 
     def added_by(self, thread: int, call: Syscall, intent: Intent) -> Iterator[SharedPath]:
         for target, is_link in self._new_names(call, intent):
-            path = locate(target, self._shares)
+            # Only a link can add an autorun file without being one.
+            path = locate(target, self._shares) if is_link else self.autorun_at(target)
             if (
                 path
                 and adds_autorun(path, lambda folder: folder.seen in self._made, is_link=is_link)
@@ -200,7 +216,7 @@ class LinkedFiles:
         (target,) = intent.changed
         if not (target.exists or target.descriptor):
             return None
-        status = os.stat(target.descriptor) if target.descriptor else os.lstat(target.path)
+        status = os.stat(target.descriptor) if target.descriptor else target.status or os.lstat(target.path)
         if not stat.S_ISREG(status.st_mode):
             return None
         if target.descriptor and status.st_nlink and not target.exists:

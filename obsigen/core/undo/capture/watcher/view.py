@@ -12,6 +12,7 @@ from pathlib import Path
 from obsigen.core.access.paths import link_text, route_to
 from obsigen.core.access.share import Share
 from obsigen.core.undo.capture.watcher.kernel import AT_FDCWD, look_without_links
+from obsigen.core.undo.store.tree import parent_of
 
 NAME_CODEC = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 _OWN_PROC = ("/proc/self", "/proc/thread-self")
@@ -27,12 +28,16 @@ class Target:
     exists: bool
     descriptor: str | None = None
     """The link in /proc, if the call goes by a read-only descriptor and so to the file that was opened."""
+    status: os.stat_result | None = None
+    """What is at `path`, if finding it has shown that."""
 
 
 class View:
     def __init__(self, shares: Sequence[Share]) -> None:
         inner_first = sorted(shares, key=lambda share: len(share.path), reverse=True)
         self._places = [(share.path + "/", share.path, share.root) for share in inner_first]
+        self._last_start = "", ""
+        """The link in /proc at which the last relative path began, and that directory's name then."""
 
     def _stored_at(self, seen: str) -> str | None:
         for prefix, place, root in self._places:
@@ -77,23 +82,37 @@ class View:
 
     def _plain(self, thread: int, directory: int, text: str, follows: bool) -> Target | None:
         """The usual case, in few calls: a path in a share with no link or `..`. None in any doubt."""
-        link = f"/proc/{thread}/root" if text[0] == "/" else _link_to(thread, directory)
+        if text[0] == "/":
+            return self._if_same(text, f"/proc/{thread}/root{text}", follows)
+        link = _link_to(thread, directory)
+        theirs, (last_link, name) = f"{link}/{text}", self._last_start
+        # A program mostly stays in a directory for many calls. The guess is checked like any other name.
+        if link == last_link and (target := self._if_same(f"{name}/{text}", theirs, follows)):
+            return target
         try:
-            seen = (text if text[0] == "/" else f"{os.readlink(link)}/{text}").replace("/./", "/")
-            path = self._stored_at(seen)
-            if path is None or "//" in seen or "/../" in seen or seen.endswith(("/", "/.", "/..")):
-                return None
-            if (found := look_without_links(path.encode(*NAME_CODEC))) >= 0:
-                os.close(found)
-                if follows and os.path.islink(path):
-                    return None
-            elif found != -errno.ENOENT:
-                return None
-            # As `confirm`: the directory that the call will use is the one at that path.
-            theirs, ours = os.stat(f"{link}/{text.rpartition('/')[0]}"), os.stat(path.rpartition("/")[0])
+            name = os.readlink(link)
         except OSError:
             return None
-        return Target(path, seen, found >= 0) if os.path.samestat(theirs, ours) else None
+        self._last_start = link, name
+        return self._if_same(f"{name}/{text}", theirs, follows)
+
+    def _if_same(self, seen: str, theirs: str, follows: bool) -> Target | None:
+        """The target at `seen`, if the call will come to that very entry. `theirs` is its way there."""
+        seen = seen.replace("/./", "/")
+        path = self._stored_at(seen)
+        if path is None or "//" in seen or "/../" in seen or seen.endswith(("/", "/.", "/..")):
+            return None
+        try:
+            status = _status_without_links(path)
+            if status and follows and stat.S_ISLNK(status.st_mode):
+                return None
+            if status and status.st_nlink == 1:  # its only name, so the directory is the same too
+                is_same = os.path.samestat(os.lstat(theirs), status)
+            else:
+                is_same = os.path.samestat(os.stat(parent_of(theirs)), os.stat(parent_of(path)))
+        except OSError:
+            return None
+        return Target(path, seen, status is not None, status=status) if is_same else None
 
     def _confirmed(self, thread: int, target: Target) -> Target | None:
         return target if self.confirm(thread, target) else None
@@ -119,10 +138,21 @@ def _if_named(path: str, seen: str, link: str) -> Target | None:
 
 
 def _is_at(path: str, held: os.stat_result) -> bool:
-    if (found := look_without_links(path.encode(*NAME_CODEC))) < 0:
-        return False
     try:
-        return os.path.samestat(held, os.fstat(found))
+        status = _status_without_links(path)
+    except OSError:
+        return False
+    return status is not None and os.path.samestat(held, status)
+
+
+def _status_without_links(path: str) -> os.stat_result | None:
+    """As `lstat`, but a link on the way is an error. None if nothing is there."""
+    if (found := look_without_links(path.encode(*NAME_CODEC))) == -errno.ENOENT:
+        return None
+    if found < 0:
+        raise _error(-found)
+    try:
+        return os.fstat(found)
     finally:
         os.close(found)
 

@@ -13,7 +13,6 @@ from functools import partial
 from pathlib import Path
 
 from obsigen.core.access.paths import locate
-from obsigen.core.access.rules import autorun_by
 from obsigen.core.access.share import Share
 from obsigen.core.base.errors import Code, Problem, Refusal
 from obsigen.core.fence.watch import Listener, Questions, Step
@@ -33,6 +32,7 @@ from obsigen.core.undo.capture.watcher.inspection import (
     LinkedFiles,
     NewAutorun,
     ReachesOutside,
+    is_like_write,
 )
 from obsigen.core.undo.capture.watcher.kernel import CallListener
 from obsigen.core.undo.capture.watcher.view import Target, is_masked
@@ -145,6 +145,9 @@ class CallWatch:
         except (FileNotFoundError, InterruptedError):
             return  # the caller was interrupted or killed
         try:
+            if is_like_write(thread, _CALLS[words[0]], words[1:]):
+                self._reply(call_id, None)
+                return
             while ask := self._pass(call_id, thread, words):
                 ask()
         except _Answered:
@@ -227,7 +230,7 @@ class CallWatch:
             if rewrite and (settings := locate(rewrite.destination.seen, self._shares)):
                 return guard.autorun.before_rewriting_settings(settings, rewrite.old, rewrite.new)
             for target in altered_by(call, intent):
-                if (path := locate(target.seen, self._shares)) and autorun_by(path):
+                if path := self._autorun.autorun_at(target.seen):
                     hold = hold_over(thread, target)
                     if ask := guard.autorun.before_changing(
                         path, hold, partial(self._lift, call_id, thread, hold)
@@ -259,8 +262,10 @@ class CallWatch:
     def _record(self, recorder: Recorder, call_id: int, thread: int, intent: Intent) -> Collection[str]:
         changed, moved = intent
         # Reads and copies nothing, so it is harmless even if the thread has gone.
-        if len(changed) == 1 and recorder.try_quick_capture(changed[0].path, is_absent=not changed[0].exists):
-            return (changed[0].path,)
+        if len(changed) == 1:
+            (only,) = changed
+            if recorder.try_quick_capture(only.path, only.status, is_absent=not only.exists):
+                return (only.path,)
 
         def is_reached(target: Target) -> bool:
             return not (target.exists and is_masked(thread, target))
