@@ -81,7 +81,9 @@ class Counters:
     def attempts(self) -> Attempts | None:
         if not (now := self._read()):
             return None
-        risen = {name for name, count in now.items() if count != self._at_start.get(name)}
+        if now == self._at_start:  # most commands use no network, and their reply would wait for the parsing
+            return Attempts(outward=False, refused=False)
+        risen = {name for name, _ in _counts_in(now).items() - _counts_in(self._at_start).items()}
         return Attempts(outward=not risen.isdisjoint(_OUTWARD), refused=_REFUSED in risen)
 
     def close(self) -> None:
@@ -89,16 +91,21 @@ class Counters:
             while self._tables:
                 os.close(self._tables.pop())
 
-    def _read(self) -> dict[str, str]:
-        """IPv4's table has a row of names over each row of counts. IPv6's has a name and a count a row."""
-        counts: dict[str, str] = {}
+    def _read(self) -> bytes:
         with self._lock, suppress(OSError):
-            text = b"".join(os.pread(table, _TABLE_BYTES, 0) for table in self._tables).decode()
-            for names, values in re.findall(r"(?m)^(\w+: [A-Za-z].*)\n\w+: (.*)", text):
-                kind, *rest = names.split()
-                counts |= zip((kind + name for name in rest), values.split(), strict=False)
-            counts |= re.findall(r"(?m)^(\w+6\w*No\w+)\s+(\d+)", text)
-        return counts
+            return b"".join(os.pread(table, _TABLE_BYTES, 0) for table in self._tables)
+        return b""
+
+
+def _counts_in(tables: bytes) -> dict[str, str]:
+    """IPv4's table has a row of names over each row of counts. IPv6's has a name and a count a row."""
+    text = tables.decode()
+    counts: dict[str, str] = {}
+    for names, values in re.findall(r"(?m)^(\w+: [A-Za-z].*)\n\w+: (.*)", text):
+        kind, *rest = names.split()
+        counts |= zip((kind + name for name in rest), values.split(), strict=False)
+    counts |= re.findall(r"(?m)^(\w+6\w*No\w+)\s+(\d+)", text)
+    return counts
 
 
 def entrance_at(pid: int, port: int) -> Entrance | None:
