@@ -40,7 +40,8 @@ _ROWS_OF_CHANGES = ("changing", "snapshot", "before", "again", "earlier", "after
 _LOCK_WAIT_S = 30.0
 _ROWS_WITH_STATES = ("before", "after", "again", "earlier", "step", "touched")
 _ABOUT_PATHS = tuple(f'["{kind}"'.encode() for kind in (*_ROWS_WITH_STATES, "copied", "taken out", "spans"))
-_PATH_ROW = re.compile(rb'.{9}(?:%b),("(?:[^"\\]|\\.)*")' % b"|".join(map(re.escape, _ABOUT_PATHS)))
+_JSON_TEXT = rb'"[^"\\]*(?:\\.[^"\\]*)*"'
+_PATH_ROW = re.compile(rb".{9}(?:%b),(%b)" % (b"|".join(map(re.escape, _ABOUT_PATHS)), _JSON_TEXT))
 _WORTH_COMPACTING = 1000
 
 
@@ -93,8 +94,10 @@ class Manifest:
             on_failure.callback(os.close, self._counter)
             self._file = Appender(descriptor)
             self.last_alive_ns = fs.fstat(descriptor).st_mtime_ns
-            self.record = read_manifest(self.path)
-            if not self._file.size:
+            if self._file.size:
+                self.record = read_manifest(self.path)
+            else:
+                self.record = TurnRecord(turn_id, name)
                 self._append([("turn", _VERSION, turn_id, name, time.time_ns(), self._next_order())])
             on_failure.pop_all()
 

@@ -209,12 +209,12 @@ class TurnRecord:
         entry = self.entries[path]
         last = entry.spans[-1]
         if last.after and last.end != self.order:
-            found = found or last.after
-            # A snapshot has no other sign that someone touched the file between two of the turn's steps.
-            self.overlaps |= found.kind == "file" and found.mtime_ns != last.after.mtime_ns
-            is_alike = found.is_unread_file and found.size == last.after.size
-            found = found._replace(sha256=last.after.sha256) if is_alike else found
-            entry.spans.append(Span(self.order, found))
+            if found:
+                # A snapshot has no other sign that someone touched the file between two of the turn's steps.
+                self.overlaps |= found.kind == "file" and found.mtime_ns != last.after.mtime_ns
+                is_alike = found.is_unread_file and found.size == last.after.size
+                found = found._replace(sha256=last.after.sha256) if is_alike else found
+            entry.spans.append(Span(self.order, found or last.after))
         else:
             last.after = None
         entry.after = None

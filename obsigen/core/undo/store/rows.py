@@ -16,7 +16,7 @@ from obsigen.core.undo.store.tree import ABSENT, State
 
 Row = Sequence[Any]
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
-_PLAIN_STATE = '"%s"' + 9 * ",%d" + ",null,[],null,%d"
+_PLAIN_STATE = '"%s"' + 9 * ",%d" + ",null,[],%s,%d"
 _CHARGE_BYTES = 64 * 1024
 
 
@@ -30,11 +30,15 @@ def encode_rows(rows: Iterable[Row]) -> bytes:
 
 
 def _text_of(row: Row) -> str:
-    """A row as JSON. The usual "after" row is formatted by hand, three times as fast: replies wait for it."""
-    if row[0] == "after" and (state := row[2])[10:13] == (None, (), None):
-        fields = '"absent"' if state is ABSENT else _PLAIN_STATE % (*state[:10], state.holes)
-        return f'["after",{encode_basestring_ascii(row[1])},[{fields}]]'
-    return _encode(row)
+    """A row as JSON. The usual ones are formatted by hand, three times as fast: replies wait for them."""
+    if row[0] not in ("before", "after") or row[2][10:12] != (None, ()):  # a link, or attributes
+        return _encode(row)
+    kind, path, state = row
+    if state is ABSENT:
+        fields = '"absent"'
+    else:
+        fields = _PLAIN_STATE % (*state[:10], f'"{state.sha256}"' if state.sha256 else "null", state.holes)
+    return f'["{kind}",{encode_basestring_ascii(path)},[{fields}]]'
 
 
 def decode_rows(path: Path, lines: Iterable[bytes], skip: tuple[bytes, ...] = ()) -> Iterator[Row]:
