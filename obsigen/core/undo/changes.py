@@ -30,6 +30,8 @@ class _Rules:
 
     ignoring: dict[tuple[str, tuple[str, ...]], Ignoring] = field(default_factory=dict)
     repositories: dict[tuple[str, tuple[str, ...]], bool] = field(default_factory=dict)
+    generated: dict[tuple[str, tuple[str, ...]], int] = field(default_factory=dict)
+    """`_generated_depth`, where it holds for all that lies in the directory."""
 
 
 @dataclass(frozen=True)
@@ -203,10 +205,16 @@ def _place(change: Change, rules: _Rules) -> tuple[str, bool]:
 
 def _generated_depth(change: Change, rules: _Rules) -> int | None:
     """The index of the first name in the path that git ignores or that only programs write in, if any."""
-    depths = [at for at, name in enumerate(_folders(change)) if name in _GENERATED]
+    folders = _folders(change)
+    if (key := (change.path.share.root, folders)) in rules.generated:
+        return rules.generated[key]
+    depths = [at for at, name in enumerate(folders) if name in _GENERATED]
     if (ignored := _ignored_depth(change, rules)) is not None:
         depths.append(ignored)
-    return min(depths, default=None)
+    depth = min(depths, default=None)
+    if depth is not None and depth < len(folders):
+        rules.generated[key] = depth
+    return depth
 
 
 def _folders(change: Change) -> tuple[str, ...]:
