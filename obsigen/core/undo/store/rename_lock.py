@@ -70,9 +70,13 @@ class RenameLock:
         """Note a thread whose call is about to be let through, so that others can wait for it."""
         if moves:
             self._own_mover = thread
-        slot = 0 if moves else 1 + thread % _SLOTS
-        with suppress(OSError):
-            fs.pwrite(self._descriptor, _THREAD.pack(thread), slot * _THREAD.size)
+        note, at = _THREAD.pack(thread), 0 if moves else (1 + thread % _SLOTS) * _THREAD.size
+        try:
+            # It is mostly there from the thread's last call, and reading is cheaper than writing.
+            if fs.pread(self._descriptor, _THREAD.size, at) != note:
+                fs.pwrite(self._descriptor, note, at)
+        except OSError:
+            pass
 
     def wait_for_calls(self) -> None:
         """Wait for the calls that were let through. Before a directory moves, with the lock held alone."""

@@ -32,7 +32,6 @@ _SYNC_WAKE_UP = _CONTINUE = 1
 _RESOLVE_NO_SYMLINKS = 4
 _PAGE_BYTES = _PATH_MAX = 4096
 _NOTIFICATION = struct.Struct("=QI4xi12x6Q")
-_BLANK = bytes(_NOTIFICATION.size)
 _RESPONSE = struct.Struct("=QqiI")
 _TWO_RANGES = struct.Struct("=4Q")
 _LOOK_ONLY = struct.pack(
@@ -163,7 +162,9 @@ def install_filter() -> int:
 
 def receive(listener: int) -> tuple[int, ...]:
     """A waiting call: its id, thread, number and six arguments."""
-    return _NOTIFICATION.unpack(fcntl.ioctl(listener, _RECEIVE, _BLANK))
+    # Given `bytes`, `ioctl` first raises and drops an error, which takes longer than the call.
+    fcntl.ioctl(listener, _RECEIVE, notification := bytearray(_NOTIFICATION.size))
+    return _NOTIFICATION.unpack(notification)
 
 
 def still_waits(listener: int, call_id: int) -> bool:
@@ -178,7 +179,7 @@ def still_waits(listener: int, call_id: int) -> bool:
 def answer(listener: int, call_id: int, error: int | None) -> None:
     """Let the call go on, or end it with `error`. With 0 it succeeds without the kernel doing it."""
     response = (0, _CONTINUE) if error is None else (-error, 0)
-    fcntl.ioctl(listener, _SEND, _RESPONSE.pack(call_id, 0, *response))
+    fcntl.ioctl(listener, _SEND, bytearray(_RESPONSE.pack(call_id, 0, *response)))
 
 
 def look_without_links(path: bytes) -> int:
