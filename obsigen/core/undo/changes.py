@@ -30,6 +30,8 @@ class _Rules:
 
     ignoring: dict[tuple[str, tuple[str, ...]], Ignoring] = field(default_factory=dict)
     repositories: dict[tuple[str, tuple[str, ...]], bool] = field(default_factory=dict)
+    generated: dict[tuple[str, tuple[str, ...]], int] = field(default_factory=dict)
+    """`_generated_depth`, where it holds for all that lies in the directory."""
 
 
 @dataclass(frozen=True)
@@ -46,9 +48,8 @@ class Change:
         is_sample = self.path.name.endswith(".sample") and self.path.parts[-2:-1] == ("hooks",)
         is_rewritten = (
             self.change == "modified"
-            and self.after.kind == "file"
             and self.before.mode == self.after.mode
-            and same_content(self.before, self.after)
+            and _have_one_hash(self.before, self.after)
         )
         return not (is_sample or is_rewritten) and bool(autorun_by(self.path) or protected_by(self.path))
 
@@ -93,7 +94,7 @@ def net_changes(record: TurnRecord) -> list[Change]:
                 record.shared_path(path), "renamed", states[source][0], after, record.shared_path(source)
             )
             went_along = source == f"{sources.get(parent_of(path))}/{change.path.name}"
-            if not went_along or not same_state(change.before, after) or change.autorun:
+            if not went_along or not _is_untouched(change.before, after) or change.autorun:
                 changes.append(change)
         elif path not in moved:
             changes.append(Change(record.shared_path(path), _verb(before, after), before, after))
@@ -112,6 +113,17 @@ def _differing(record: TurnRecord) -> dict[str, tuple[State, State]]:
         for path in sorted(record.entries)
         if (entry := record.entries[path]).changed and entry.after
     }
+
+
+def _have_one_hash(before: State, after: State) -> bool:
+    """`same_content` falls back on the size and the time, which a command can put back."""
+    return before.sha256 is not None and before.sha256 == after.sha256
+
+
+def _is_untouched(before: State, after: State) -> bool:
+    """For what lies in a renamed directory. No command can put a file's ctime back."""
+    is_proven = after.kind != "file" or before.ctime_ns == after.ctime_ns or _have_one_hash(before, after)
+    return is_proven and same_state(before, after)
 
 
 def _verb(before: State, after: State) -> _Verb:
@@ -193,10 +205,16 @@ def _place(change: Change, rules: _Rules) -> tuple[str, bool]:
 
 def _generated_depth(change: Change, rules: _Rules) -> int | None:
     """The index of the first name in the path that git ignores or that only programs write in, if any."""
-    depths = [at for at, name in enumerate(_folders(change)) if name in _GENERATED]
+    folders = _folders(change)
+    if (key := (change.path.share.root, folders)) in rules.generated:
+        return rules.generated[key]
+    depths = [at for at, name in enumerate(folders) if name in _GENERATED]
     if (ignored := _ignored_depth(change, rules)) is not None:
         depths.append(ignored)
-    return min(depths, default=None)
+    depth = min(depths, default=None)
+    if depth is not None and depth < len(folders):
+        rules.generated[key] = depth
+    return depth
 
 
 def _folders(change: Change) -> tuple[str, ...]:
