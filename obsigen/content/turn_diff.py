@@ -27,7 +27,7 @@ from obsigen.core.base.redaction import redact
 from obsigen.core.base.visible import count_text, size_text
 from obsigen.core.undo.changes import Change, ignored_trees
 from obsigen.core.undo.history import NamedPath, NotKept, StoredTurn
-from obsigen.core.undo.store.tree import State, same_content
+from obsigen.core.undo.store.tree import State, may_be_rewritten, same_content
 
 _UNCHECKED = ["perhaps some parts: it could not be compared"]
 _BATCH_BYTES = 16 * MIB  # starting the worker costs more than counting in a small file
@@ -99,7 +99,7 @@ def compare(turn: StoredTurn, change: Change) -> Compared:
     if "unknown" in (before.kind, after.kind):
         return Compared(["not captured"])
     remarks = list(_remarks(before, after))
-    if "file" in (before.kind, after.kind) and not same_content(before, after):
+    if "file" in (before.kind, after.kind) and _may_differ(change):
         content = _compare_content(turn, change)
         lost = [] if content is _SECRET else losses(turn, [change])
         warnings = [f"LOST: {redact(', '.join(loss.parts))}" for loss in lost]
@@ -196,11 +196,15 @@ def _is_guessed(change: Change) -> bool:
     return not (old <= new or new <= old)
 
 
+def _may_differ(change: Change) -> bool:
+    return not same_content(change.before, change.after) or may_be_rewritten(change.before, change.after)
+
+
 def _is_rewritten_office_file(change: Change) -> bool:
     return (
         change.path.name.lower().endswith(OFFICE_ENDINGS)
         and change.before.kind == change.after.kind == "file"
-        and not same_content(change.before, change.after)
+        and _may_differ(change)
         and not hidden_by(change.path)
     )
 

@@ -130,6 +130,7 @@ class Service:
                 self._interrupt(PAUSED_MIDWAY)
             self._reporting(self.dialogs.take_answer)
             self._reporting(self._catch_up)
+            host.give_back_memory()
             due = self.turns.seconds_until_due()
             self._doorbell.wait(min(due, LOG_LOOK_SECONDS) if "log" in self._announced else due)
 

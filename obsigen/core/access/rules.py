@@ -46,6 +46,14 @@ def autorun_by(path: SharedPath) -> Rule | None:
     return _along(path, Kind.AUTORUN)
 
 
+def may_be_autorun(seen: str, shares: Iterable[Share]) -> bool:
+    """False only where `autorun_by` finds nothing. Much faster, for a command that waits at each file."""
+    folder, _, name = seen.rpartition("/")
+    if _names().autorun_endings(folded(name)) or _may_lie_in_autorun(folder):
+        return True
+    return any(linked_rule_at(seen, share, Kind.AUTORUN) for share in shares if share.linked)
+
+
 def hidden_names(directory: SharedPath, names: Collection[str]) -> set[str]:
     """Those of a directory's entries that `hidden_by` would hide, found much faster. For a walk."""
     credentials, sieve = credential_names_in(directory.seen), _names().sieve
@@ -151,6 +159,11 @@ def _along(path: SharedPath, kind: Kind, is_directory: bool | None = None) -> Ru
 @lru_cache(maxsize=1024)
 def _may_be_autorun(name: str) -> bool:
     return _names().autorun_endings(folded(name))
+
+
+@lru_cache(maxsize=64)
+def _may_lie_in_autorun(folder: str) -> bool:
+    return any(map(_may_be_autorun, folder.split("/")))
 
 
 def _has_secret_name(name: str, is_directory: bool | None) -> bool:

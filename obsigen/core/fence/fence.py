@@ -160,6 +160,7 @@ class Fence:
                     self.planner.surveys.index(share).entries()
         with suppress(Problem, OSError):
             self.scratch().clear_leftovers()
+        host.give_back_memory()
 
 
 class TurnFence:

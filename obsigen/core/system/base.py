@@ -103,6 +103,9 @@ class System(Protocol):
     def inode_and_birth(self, path: str) -> tuple[int, int]:
         """The birth tells a file from an earlier one with its inode. In nanoseconds, or 0 if unknown."""
 
+    def give_back_memory(self) -> None:
+        """Returns what has been freed to the system, where the C library would keep it."""
+
     def parent_of(self, pid: int) -> int: ...
 
     def listening_ports(self, process: int | str) -> dict[int, int]:

@@ -126,6 +126,11 @@ def may_be_open_for_writing(descriptor: int) -> bool:
     return True
 
 
+def give_back_memory() -> None:
+    with suppress(AttributeError):  # musl
+        libc.call("malloc_trim", 0)
+
+
 def parent_of(pid: int) -> int:
     with open(f"/proc/{pid}/stat", "rb") as status:
         return int(status.read().rpartition(b")")[2].split()[1])

@@ -85,6 +85,10 @@ def may_be_open_for_writing(descriptor: int) -> bool:
     return True
 
 
+def give_back_memory() -> None:
+    """Its allocator does that by itself."""
+
+
 def parent_of(pid: int) -> int:
     info = create_string_buffer(64)  # struct proc_bsdshortinfo; left as zeros if the process is gone
     libc.call("proc_pidinfo", pid, _PROC_PIDT_SHORTBSDINFO, 0, info, len(info))

@@ -4,6 +4,7 @@ Redirects stay within the tenant. HTTP is `http.client`, on a socket from the di
 open connections by itself.
 """
 
+import base64
 import contextlib
 import email.utils
 import hashlib
@@ -18,9 +19,8 @@ from typing import Self, TypeVar
 from urllib.parse import urlencode
 
 from cryptography.hazmat.primitives.asymmetric import ec
-from joserfc import jws
-from joserfc.jwk import ECKey
-from joserfc.util import urlsafe_b64encode
+from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature
+from cryptography.hazmat.primitives.hashes import SHA256
 
 from obsigen import __version__
 from obsigen.core.base.errors import Problem
@@ -69,12 +69,28 @@ class DeviceKey:
             "iat": int(time.time()),
         }
         if token:
-            claims["ath"] = urlsafe_b64encode(hashlib.sha256(token.encode()).digest()).decode()
+            claims["ath"] = _base64(hashlib.sha256(token.encode()).digest())
         if self._nonce:
             claims["nonce"] = self._nonce
-        key = ECKey.import_key(self._private)
-        header = {"typ": "dpop+jwt", "alg": "ES256", "jwk": key.as_dict(private=False)}
-        return jws.serialize_compact(header, json.dumps(claims), key, algorithms=["ES256"])
+        return self._signed(claims)
+
+    def _signed(self, claims: Mapping[str, str | int]) -> str:
+        """A compact JWS (RFC 7515). A library for it would load all its other algorithms, in 2.5 MiB."""
+        point = self._private.public_key().public_numbers()
+        key = {
+            "kty": "EC",
+            "crv": "P-256",
+            "x": _base64(point.x.to_bytes(32)),
+            "y": _base64(point.y.to_bytes(32)),
+        }
+        header = {"typ": "dpop+jwt", "alg": "ES256", "jwk": key}
+        message = ".".join(_base64(json.dumps(part).encode()) for part in (header, claims))
+        r, s = decode_dss_signature(self._private.sign(message.encode(), ec.ECDSA(SHA256())))
+        return f"{message}.{_base64(r.to_bytes(32) + s.to_bytes(32))}"
+
+
+def _base64(data: bytes) -> str:
+    return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
 
 
 class HttpReply:

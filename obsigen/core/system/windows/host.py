@@ -130,6 +130,10 @@ def inode_and_birth(path: str) -> tuple[int, int]:
     return fs.lstat(path).st_ino, 0  # NTFS counts each reuse of a number in the number itself
 
 
+def give_back_memory() -> None:
+    """Its allocator does that by itself."""
+
+
 def parent_of(pid: int) -> int:
     return 0
 

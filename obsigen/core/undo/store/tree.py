@@ -318,7 +318,11 @@ def differs(before: State, after: State) -> bool:
         return False
     if before.inode != after.inode and (max(before.links, after.links) > 1 or not before.sha256):
         return True
-    # A program can put the old size and time back, but not the old ctime.
+    return may_be_rewritten(before, after)
+
+
+def may_be_rewritten(before: State, after: State) -> bool:
+    """For a file that is not hashed yet. A program can put the old size and time back, but not the old ctime."""
     return bool(before.sha256) and not after.sha256 and before.ctime_ns != after.ctime_ns
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from obsigen.core.access.guards import adds_autorun
 from obsigen.core.access.paths import SharedPath, is_within, locate
-from obsigen.core.access.rules import autorun_by
+from obsigen.core.access.rules import autorun_by, may_be_autorun
 from obsigen.core.access.share import Share
 from obsigen.core.undo.capture.outside_links import Names, part_from_links
 from obsigen.core.undo.capture.watcher.calls import ALTERING, WRITING_FLAGS, Effect, PathArguments, Syscall
@@ -154,7 +154,7 @@ class NewAutorun:
     def autorun_at(self, seen: str) -> SharedPath | None:
         """The path, if it is autorun. The answer is kept, since each new file is asked about twice."""
         if seen != self._last[0]:
-            path = locate(seen, self._shares)
+            path = locate(seen, self._shares) if may_be_autorun(seen, self._shares) else None
             self._last = seen, path if path and autorun_by(path) else None
         return self._last[1]
 
