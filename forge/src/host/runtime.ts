@@ -21,6 +21,7 @@ export interface Running {
 
 const DONE_IN_PART = 3;
 const KEPT_CHARACTERS = 4000;
+const LAST_OUTPUT_MS = 2000;
 
 export class Runtime {
   readonly #children = new Set<ChildProcess>();
@@ -53,6 +54,11 @@ export class Runtime {
     });
     child.stdin.on("error", () => undefined); // `ended` tells of it
     child.on("error", (error) => (stderr += error.message));
+    // On Windows, a program that it started can inherit the pipes and keep "close" from ever coming.
+    child.on("exit", () => {
+      const letGo = () => [child.stdout, child.stderr].forEach((pipe) => pipe.destroy());
+      setTimeout(() => setImmediate(letGo), LAST_OUTPUT_MS).unref(); // after Node has read what is waiting
+    });
     const ended = new Promise<Ended>((resolve) => {
       child.on("close", (code) => {
         this.#children.delete(child);
