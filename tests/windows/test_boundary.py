@@ -172,3 +172,14 @@ def test_what_windows_runs_unasked_needs_consent(user, folder, name):
     ((asked, question),) = wait_until(user.attendant.questions).items()
     assert question.warning and give_answer(asked, Answer.SKIP)
     assert (user.device.finish(started)["error"]["code"], tree(folder)) == ("skipped", {})
+
+
+def test_a_pattern_is_taken_as_powershell_completes_it(device, folder, home, cli):
+    (folder / "Pay").mkdir()
+    patterns = (".\\Pay\\a.txt", str(folder / "Pay/b.txt").lower(), "~\\S\\pay\\c.txt", "PAY\\d.txt")
+    for name, pattern in zip("abcd", patterns, strict=True):
+        (folder / f"Pay/{name}.txt").write_bytes(b"canary")
+        device.call("read_file", path=f"S/Pay/{name}.txt")
+        assert main(["share", str(folder), "--hide", pattern]) == 0
+        assert device.refusal("read_file", path=f"S/Pay/{name}.txt")["code"] == "secret", pattern
+    assert "outside the shared folder" in cli("share", folder, "--hide", home / "a.txt", status=1).stderr

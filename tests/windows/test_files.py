@@ -54,6 +54,8 @@ def test_a_turn_of_every_kind_of_change_is_undone_and_redone(device, folder, cli
     assert (tree(folder), os.access(folder / "gone.txt", os.W_OK)) == (before, False)
     cli("redo")
     assert tree(folder) == after
+    device.undo("--path", str(folder / "a.txt").upper())
+    assert tree(folder) == after | {"a.txt": before["a.txt"]}
 
 
 def test_a_file_that_is_held_open_is_left_whole_by_tools_and_by_undo(device, folder, cli):

@@ -41,7 +41,7 @@ function optionsOf(share: Share, hasFence: boolean): Option[] {
     { ...choice("Network", "network", share.network, NETWORK), needsFence: true },
     choice("When to ask", "ask", share.ask, hasFence ? ASKING : ASKING_WITHOUT_FENCE),
     toggle("Read-only", "read-only", share.read_only),
-    { ...toggle("Work in a copy until I apply", "isolated", share.isolated), needsFence: true },
+    toggle("Work in a copy until I apply", "isolated", share.isolated),
     {
       label: "Verification",
       needsFence: true,

@@ -35,6 +35,7 @@ _ASKING = {
     Asking.RISKY: "asks before risky commands",
     Asking.OUTSIDE: "asks only to leave the fence",
 }
+_OUTSIDE = "it lies outside the shared folder. Give the path from that folder, with no / before it"
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -159,10 +160,11 @@ def _edited_list(share: Share, option: str, added: list[str], removed: list[str]
 def from_the_folder(pattern: str, share: Share) -> str:
     """As typed by hand or completed by the shell, a pattern may start with the folder itself."""
     sign, glob = ("!", pattern[1:]) if pattern.startswith("!") else ("", pattern)
-    expanded = fs.expanduser(glob) if glob.startswith("~/") else glob
+    slashed = glob.replace(os.sep, "/")
+    expanded = fs.expanduser(slashed) if slashed.startswith("~/") else slashed
     for start in (share.path + "/", "./"):
-        if expanded.startswith(start):
-            glob = "/" + expanded.removeprefix(start)
+        if os.path.normcase(expanded).startswith(os.path.normcase(start)):
+            glob = "/" + expanded[len(start) :]
     return sign + glob
 
 
@@ -185,12 +187,14 @@ def _without_exceptions(option: str, pattern: str, share: Share) -> str:
 def _why_no_match(glob: str, share: Share) -> str | None:
     first, *rest = names = glob.strip("/").split("/")
     folder = fs.join(share.path, *names[:-1])
-    if {"", ".", ".."} & set(names) or fs.realpath(folder) != folder:
+    if fs.splitdrive(glob)[0]:
+        return _OUTSIDE
+    if {"", ".", ".."} & set(names) or os.path.normcase(fs.realpath(folder)) != os.path.normcase(folder):
         return "it leads through a link, `.`, `..` or `//`. Give the real path from the shared folder"
     if os.path.lexists(f"{share.path}/{first}"):
         return None
     if rest and (first == "~" or (glob.startswith("/") and os.path.isdir(f"/{first}"))):
-        return "it lies outside the shared folder. Give the path from that folder, with no / before it"
+        return _OUTSIDE
     if rest and first in (share.name, os.path.basename(share.path)):
         return "a pattern starts inside the shared folder. Leave out the folder's own name"
     if glob.count("{") != glob.count("}") or re.search(r"^[\s'\"^]|\$\Z|^[^{]*[,;| ]\*\.", glob):

@@ -136,6 +136,11 @@ def not_found(path: SharedPath) -> Refusal:
     return Refusal(Code.NOT_FOUND, f"{path.shown} does not exist. List {guess.shown} to see what is there.")
 
 
+def require_plain_name(name: str) -> None:
+    if fault := host.name_fault(name):
+        raise Refusal(Code.INVALID, f'No file can be named "{name[:200]}": {fault}. Use another name.')
+
+
 def is_within(path: str, directory: str) -> bool:
     """Whether one normalised absolute path is, or lies in, another."""
     return path == directory or path.startswith(directory.rstrip("/") + "/")
@@ -320,8 +325,7 @@ def _walk(here: str, names: list[str], shares: Sequence[Share], follow: bool) ->
     """An isolated share's names and links are read from its copy."""
 
     def spell(directory: str, name: str) -> str:
-        if fault := host.name_fault(name):
-            raise Refusal(Code.INVALID, f'No file can be named "{name[:200]}": {fault}. Use another name.')
+        require_plain_name(name)
         if inside := locate(directory, shares):
             return spelling_on_disk(inside.absolute, name)
         # Even a look at a path on some server would sign the user in there.

@@ -13,7 +13,7 @@ from obsigen.core.access.causes import KeptFromAgent, Rule, rule_remedy
 from obsigen.core.access.credentials import key_file_kind
 from obsigen.core.access.gate import Ask, Refuse, judge_write
 from obsigen.core.access.opening import OpenFile, Readable, Writable, status_of, write_lock
-from obsigen.core.access.paths import MAX_PATH_LENGTH, SharedPath, is_within, locate
+from obsigen.core.access.paths import MAX_PATH_LENGTH, SharedPath, is_within, locate, require_plain_name
 from obsigen.core.access.paths import resolve as resolve_among
 from obsigen.core.access.questions import (
     Question,
@@ -78,6 +78,8 @@ def judge(call: Call, path: SharedPath, action: Reading | Writing) -> Ask | None
     if action not in _VERBS:
         return None
     call.require_writing_tool()
+    if path.parts:
+        require_plain_name(path.name)
     decision = judge_write(path, call.turn.terms())
     if isinstance(decision, Refuse):
         raise decision.refusal

@@ -37,8 +37,6 @@ class System(Protocol):
     """Where the system's own programs are."""
     PROGRAM_ENDING: str
     SHELL_NAME: str
-    SPAWN_FLAGS: int
-    """For `posix_spawn`. They give the child a session of its own."""
     CREATION_FLAGS: int
     """For `subprocess`. They keep a child from opening a console window."""
     PASSAGE: int

@@ -13,6 +13,7 @@ from obsigen.core.access.share import Share, load_settings
 from obsigen.core.base.errors import Problem
 from obsigen.core.base.visible import visible
 from obsigen.core.system import fs
+from obsigen.core.system.host import host
 from obsigen.core.system.storage import is_locked
 from obsigen.core.undo.changes import Change, net_changes, path_changes
 from obsigen.core.undo.store.completion import corrections, finish_in_memory, neighbours_of
@@ -119,19 +120,19 @@ class NamedPath:
         shares = (*load_settings().shares, *record.shares.values())
         folders = {same_looking(share.name): share.path for share in shares}
         self._spellings = {
-            same_looking(path)
+            _compared(path)
             for spelling in ({text, text.replace("\\", "/")} if text else ())
             for path in _absolute(spelling, folders)
         }
 
     def holds(self, path: SharedPath) -> bool:
         """Whether `path` is the named path, or lies under it."""
-        seen = same_looking(path.seen)
+        seen = _compared(path.seen)
         return any(is_within(seen, spelling) for spelling in self._spellings)
 
     def lies_in(self, path: SharedPath) -> bool:
         """Whether the named path is `path`, or lies under it."""
-        seen = same_looking(path.seen)
+        seen = _compared(path.seen)
         return any(is_within(spelling, seen) for spelling in self._spellings)
 
 
@@ -230,6 +231,10 @@ def broken_copy(shown: str, fault: BrokenSeal) -> Problem:
         f"The copy of {visible(shown)} {fault}, so nothing was changed. "
         f"Restore {store_dir()} from a backup, or take the file from one."
     )
+
+
+def _compared(path: str) -> str:
+    return same_looking(path).casefold() if host.IGNORES_CASE else same_looking(path)
 
 
 def _absolute(text: str, folders: dict[str, str]) -> tuple[str, str]:

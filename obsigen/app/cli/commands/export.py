@@ -271,7 +271,7 @@ def _repository_above(folder: str) -> str:
     """Inside a repository, git takes a patch's paths from the top and skips the others in silence."""
     above = folder
     while not os.path.lexists(f"{above}/.git"):
-        if above == "/":
+        if above == os.path.dirname(above):
             return folder
         above = os.path.dirname(above)
     return above

@@ -30,11 +30,18 @@ from obsigen.content.documents.creating.markdown import (
 )
 from obsigen.content.documents.jobs import Fault
 
-_FOLDERS = ("/usr/share/fonts", "/usr/local/share/fonts", "/System/Library/Fonts", "/Library/Fonts")
+_FOLDERS = (
+    "/usr/share/fonts",
+    "/usr/local/share/fonts",
+    "/System/Library/Fonts",
+    "/Library/Fonts",
+    "$SYSTEMROOT/Fonts",
+)
 # The file of the plain face, and those of the bold, italic and bold italic ones.
 _FAMILIES = {
     "LiberationSans-Regular": ("LiberationSans-Bold", "LiberationSans-Italic", "LiberationSans-BoldItalic"),
     "Arial": ("Arial Bold", "Arial Italic", "Arial Bold Italic"),
+    "arial": ("arialbd", "ariali", "arialbi"),
     "DejaVuSans": ("DejaVuSans-Bold", "DejaVuSans-Oblique", "DejaVuSans-BoldOblique"),
     "NotoSans-Regular": ("NotoSans-Bold", "NotoSans-Italic", "NotoSans-BoldItalic"),
 }
@@ -69,7 +76,7 @@ def _font_for(text: str) -> str:
     files = {
         os.path.splitext(os.path.basename(path))[0]: path
         for folder in _FOLDERS
-        for path in glob.glob(f"{folder}/**/*.tt[fc]", recursive=True)
+        for path in glob.glob(f"{os.path.expandvars(folder)}/**/*.tt[fc]", recursive=True)
     }
     lacking = {letter for letter in letters if not any(letter.encode(codec, "ignore") for codec in _BUILT_IN)}
     for name in sorted(files, key=lambda name: (name not in _FAMILIES, name))[:200]:

@@ -5,6 +5,7 @@ import fcntl
 import os
 import select
 import signal
+import sys
 import termios
 import threading
 import time
@@ -12,11 +13,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 
 from obsigen.core.system import libc
-from obsigen.core.system.host import host
 
 _ABOVE_TARGETS = 10
 _OPAQUE_BYTES = 512
 _SET_SIGNAL_DEFAULTS, _SET_SIGNAL_MASK = 0x4, 0x8
+# POSIX_SPAWN_SETSID, and on macOS CLOEXEC_DEFAULT too: only named descriptors pass.
+_OWN_SESSION = 0x400 | 0x4000 if sys.platform == "darwin" else 0x80
 _RESET_SIGNALS = ("SIGPIPE", "SIGXFSZ", "SIGINT", "SIGQUIT", "SIGHUP", "SIGTERM")
 _LOCAL_MODES = 3
 
@@ -30,9 +32,7 @@ def spawn(argv: Sequence[str], environment: Mapping[str, str], descriptors: Mapp
     with ExitStack() as stack:
         _call("posix_spawnattr_init", attributes)
         stack.callback(_call, "posix_spawnattr_destroy", attributes)
-        _call(
-            "posix_spawnattr_setflags", attributes, host.SPAWN_FLAGS | _SET_SIGNAL_DEFAULTS | _SET_SIGNAL_MASK
-        )
+        _call("posix_spawnattr_setflags", attributes, _OWN_SESSION | _SET_SIGNAL_DEFAULTS | _SET_SIGNAL_MASK)
         _call("sigemptyset", signals)
         _call("posix_spawnattr_setsigmask", attributes, signals)
         for name in _RESET_SIGNALS:

@@ -27,7 +27,6 @@ TOOLKIT_PYTHONS: tuple[str, ...] = (jobs.python(),)
 TRUSTED_DIRECTORIES: tuple[str, ...] = (f"{api.known_folder('programs')}/Git/cmd",)
 PROGRAM_ENDING = ".exe"
 SHELL_NAME = "PowerShell"
-SPAWN_FLAGS = 0
 CREATION_FLAGS = subprocess.CREATE_NO_WINDOW
 PASSAGE = fs.O_PATH | fs.O_DIRECTORY | fs.O_NOFOLLOW
 LONGEST_DIRECTORY_BYTES = 30_000  # of 32,767
@@ -35,7 +34,7 @@ LONGEST_DIRECTORY_BYTES = 30_000  # of 32,767
 # Where the current directory has brackets in its name, PowerShell 5 would start in another.
 _BEFORE = (
     "Set-Location -LiteralPath ([Environment]::CurrentDirectory) -ErrorAction Stop; "
-    "$ProgressPreference = 'SilentlyContinue'; if ($PSStyle) { $PSStyle.OutputRendering = 'PlainText' }; "
+    "$ProgressPreference = 'SilentlyContinue'; "
     "try { $OutputEncoding = [Console]::OutputEncoding = [Console]::InputEncoding = "
     "[Text.UTF8Encoding]::new() } catch {}\n"
 )

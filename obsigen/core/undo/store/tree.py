@@ -322,7 +322,7 @@ def differs(before: State, after: State) -> bool:
 
 
 def may_be_rewritten(before: State, after: State) -> bool:
-    """For a file that is not hashed yet. A program can put the old size and time back, but not the old ctime."""
+    """For a file with no hash yet. A program can put the old size and time back, but not the old ctime."""
     return bool(before.sha256) and not after.sha256 and before.ctime_ns != after.ctime_ns
 
 
@@ -341,6 +341,8 @@ def ancestors(paths: Iterable[str]) -> set[str]:
 def require_drive(directory: str, drive: str) -> None:
     # A directory that is gone would be made again on the drive of the nearest one above it.
     while fs.islink(directory) or not os.path.isdir(directory):
+        if directory == os.path.dirname(directory):  # its very letter or server is gone
+            raise drive_is_missing(directory)
         directory = os.path.dirname(directory)
     if fs.drive_of(directory) != drive:
         raise drive_is_missing(directory)
