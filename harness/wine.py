@@ -9,7 +9,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,13 +56,18 @@ class Programs:
     def libraries(self) -> Path:
         return self.python / "Lib/site-packages"
 
-    def install(self, for_tests: Sequence[str]) -> None:
+    def install(self) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         if not (self.python / "python.exe").exists():
             asyncio.run(self._install_from_conda())
         target = ["--target", str(self.libraries), "--python-version", PYTHON, "--python-platform", "windows"]
         pinned = ["--constraints", f"{_ROOT}/packaging/constraints.txt"]
-        wanted = ["--requirements", f"{_ROOT}/pyproject.toml", *for_tests]
+        wanted = [
+            "--requirements",
+            f"{_ROOT}/pyproject.toml",
+            "--requirements",
+            f"{_ROOT}/tests/windows/requirements.txt",
+        ]
         uv = [sys.executable, "-m", "uv", "--quiet", "pip", "install", "--python", sys.executable]
         subprocess.run([*uv, "--link-mode", "copy", *target, *pinned, *wanted], check=True)
         compiler = ["x86_64-w64-mingw32-gcc", "-shared", "-x", "c", "-", "-ladvapi32"]

@@ -30,7 +30,6 @@ from harness.wine import Computer, Programs, has_only_loopback, only_loopback, w
 
 _ROOT = Path(__file__).parents[1]
 _ZIPAPP = _ROOT / "dist/obsigen-runtime-windows-x86_64.pyz"
-_FOR_TESTS = ("pytest", "pytest-timeout", "pytest-xdist", "hypothesis", "odfpy", "openxml-audit", "xlwt")
 _FIGURES: list[tuple[str, str | int]] = [
     ("Region", "Sales"),
     ("North", 1200),
@@ -183,10 +182,9 @@ class Day:
 
 def portable_tests(computer: Computer) -> int:
     """The slow ones of other folders need LibreOffice or many minutes."""
-    own, *others = (_ROOT / "tests/windows/portable.txt").read_text().split()
     pytest = (*computer.python, "-X", "utf8", "-m", "pytest", "-q", "-p", "no:cacheprovider", "-n", "2")
     failures = 0
-    for chosen in ([own], ["--quick", *others]):
+    for chosen in (["tests/windows"], ["--quick", "@tests/windows/portable.txt"]):
         done = subprocess.run(
             [*pytest, *chosen], cwd=_ROOT, env=computer.environment, input=b"", capture_output=True
         )
@@ -203,7 +201,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         programs = Programs(arguments.programs or Path(scratch, "programs"))
         if not has_only_loopback():
-            programs.install(_FOR_TESTS)
+            programs.install()
             again = (sys.executable, "-m", __spec__.name, *sys.argv[1:], "--programs", str(programs.folder))
             return subprocess.run(only_loopback(*again)).returncode
         (computer := Computer(Path(scratch, "computer"), programs)).set_up()
