@@ -174,3 +174,8 @@ def test_a_command_that_needs_the_fence_is_refused_by_name(cli, words):
 )
 def test_an_option_that_needs_the_fence_is_refused_by_name(folder, cli, option):
     assert search(f"{option[0]}.* needs the fence", cli("share", folder, *option, status=1).stderr)
+
+
+def test_a_saved_source_file_is_checked_in_the_parser(device):
+    assert device.call("write_file", path="S/a.py", content="a = (")["syntax"]["ok"] is False
+    assert device.call("write_file", path="S/a.py", content="a = ()")["syntax"] == {"ok": True}

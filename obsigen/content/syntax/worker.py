@@ -401,10 +401,9 @@ def _without_type_parameters(definition: Node) -> Iterator[_Change]:
 
 def _check_bash(text: str) -> Fault | None:
     """By `bash -n`, which reads a script and runs none of it."""
-    if _OTHER_SHELL.match(text):
+    # With no Bash, the grammar alone would reject sound scripts and pass broken ones.
+    if _OTHER_SHELL.match(text) or not (fs.isabs(_BASH) and fs.access(_BASH, os.X_OK)):
         raise NoVerdict
-    if not (fs.isabs(_BASH) and fs.access(_BASH, os.X_OK)):
-        return fault_in(parse("bash", text))
     fault = _complaint(text)
     # macOS has Bash 3.2, which rejects sound newer scripts; there the grammar has to agree.
     return None if fault and _is_old() and not parse("bash", text).has_error else fault

@@ -28,7 +28,7 @@ _FOR_THE_DESKTOP = (
 def has_own_home() -> bool:
     """False under a made-up HOME, as in a test or the demo.
 
-    On macOS any process can reach the desktop, so only this check keeps such a process away from it.
+    On macOS and Windows any process can reach the desktop, so only this check keeps such a process away from it.
     Otherwise the Keychain's dialog would offer to reset the user's real keychain.
     """
     with suppress(OSError):
@@ -37,8 +37,9 @@ def has_own_home() -> bool:
 
 
 def has_screen() -> bool:
-    """On macOS and Windows no variable tells, so there it is taken to be so."""
-    return host.NAME != "linux" or any(map(desktop_environment().get, ("DISPLAY", "WAYLAND_DISPLAY")))
+    if host.NAME == "linux":
+        return any(map(desktop_environment().get, ("DISPLAY", "WAYLAND_DISPLAY")))
+    return has_own_home()
 
 
 def has_own_desktop() -> bool:

@@ -20,7 +20,7 @@ from tests.support.samples import TOKEN, found, put
 
 
 def walk_of(folder, **options):
-    share = Share(name="S", path=str(folder))
+    share = Share(name="S", path=folder.as_posix())
     top = Readable(share, ())
     return Walk(top, {share.path: top}, Cancel(), **options)
 

@@ -127,7 +127,7 @@ def test_the_file_is_read_as_editors_save_it(encoding, line_end):
         (b"network = off", "line 1"),
         (b'read_only = "false"', "read_only"),
         (b'never_share = "~/HR"', "never_share: .*a list"),
-        (b'never_share = ["HR"]', "starts with / or ~/"),
+        (b'never_share = ["HR"]', "a folder's full path"),
         (b'never_share = ["/home/*/HR"]', r"no \*"),
         (b'never_share = ["/srv/B\xfcro"]', "UTF-8"),
         (b'tenant = "agent.example.com"', "such as https://"),

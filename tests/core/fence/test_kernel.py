@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from obsigen.app.cli.main import main
 from obsigen.core import fence
 from obsigen.core.base.errors import Refusal
 from obsigen.core.base.profiles import load_profile
@@ -110,10 +111,10 @@ def test_without_a_fence_nothing_runs_and_the_fix_is_named(
     assert os.listdir(shell.folder) == []
 
 
-def test_another_system_has_no_fence(shell, monkeypatch):
+def test_an_unknown_system_is_refused(monkeypatch, capsys):
+    assert main(["status"]) == 0
     monkeypatch.setattr("sys.platform", "freebsd14")
-    with pytest.raises(Refusal, match="no fence"):
-        shell.run("true")
+    assert (main(["status"]), "does not run on this system" in capsys.readouterr().err) == (1, True)
 
 
 def test_a_preloaded_library_reaches_the_command_but_not_the_first_process(shell, folder, monkeypatch):

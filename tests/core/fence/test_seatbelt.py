@@ -61,7 +61,7 @@ def mac_shell(shell, tmp_path, monkeypatch):
     )
     program.chmod(0o755)
     monkeypatch.setattr(seatbelt, "SANDBOX_EXEC", str(program))
-    shell.fence.backend = seatbelt.Seatbelt()
+    shell.fence._backend = seatbelt.Seatbelt()
     shell.given = Path(f"{program}.given")
     return shell
 

@@ -32,6 +32,7 @@ _NEW_NAME = struct.Struct("<I4xQI")
 _DIRECTORY_ENTRY = struct.Struct("<I52xIII28xQ")
 _NO_MORE_FILES = (2, 18)
 _LONGEST_PATH = 32767
+_NOT_MOVABLE = "it may not go there, or a program has something in it open, so close that first"
 _PATIENCE_S = 0.4
 """A virus scanner or an indexer holds each new file for a moment."""
 EPOCH = 116444736000000000
@@ -160,7 +161,16 @@ def add_name(handle: int, path: AnyPath, dir_fd: int | None) -> None:
 
 def rename(handle: int, path: AnyPath, dir_fd: int | None) -> None:
     """Raises FileExistsError rather than replace anything."""
-    _patiently(lambda: _set(handle, _RENAME, _new_name(0, path, dir_fd)))
+
+    def attempt() -> None:
+        try:
+            _set(handle, _RENAME, _new_name(0, path, dir_fd))
+        except PermissionError:
+            if times_and_flags(handle)[3] & DIRECTORY_FLAG:  # Windows gives one answer for both causes
+                raise PermissionError(errno.ETXTBSY, _NOT_MOVABLE) from None
+            raise
+
+    _patiently(attempt)
 
 
 def replace(handle: int, path: AnyPath, dir_fd: int | None) -> None:

@@ -21,10 +21,9 @@ from obsigen.core.system.windows import api, security
 
 assert sys.platform == "win32"
 
-_ACCOUNTING, _PROCESSES, _UI_LIMITS, _LIMITS = 1, 3, 4, 9
+_ACCOUNTING, _PROCESSES, _LIMITS = 1, 3, 9
 _MEMORY, _NO_CRASH_DIALOG, _END_WITH_HANDLE = 0x200, 0x400, 0x2000
 _EXTENDED_LIMITS = struct.Struct("<16xI44x48x8xQ16x")
-_NO_CLIPBOARD_OR_WINDOWS = 0xFF
 _SUSPENDED = 0x4
 _KILLED = 137
 _LONGEST_LINE = 32766
@@ -36,7 +35,8 @@ class Job:
         self._handle = api.call("kernel32.CreateJobObjectW", None, None)
         self._close = weakref.finalize(self, _winapi.CloseHandle, self._handle)
         flags = _NO_CRASH_DIALOG | _END_WITH_HANDLE | (_MEMORY if memory_bytes else 0)
-        self._limit(_LIMITS, _EXTENDED_LIMITS.pack(flags, memory_bytes))
+        limits = _EXTENDED_LIMITS.pack(flags, memory_bytes)
+        api.call("kernel32.SetInformationJobObject", self._handle, _LIMITS, limits, len(limits))
 
     def start(
         self, argv: Sequence[str], environment: Mapping[str, str], cwd: str, streams: Sequence[Stream]
@@ -85,7 +85,6 @@ class Job:
     def start_lowered(
         self, module: str, search_path: Sequence[str], streams: Sequence[Stream]
     ) -> subprocess.Popen[bytes]:
-        self._limit(_UI_LIMITS, struct.pack("<I", _NO_CLIPBOARD_OR_WINDOWS))
         windows, programs, low = map(api.known_folder, ("windows", "programs", "low"))
         os.makedirs(low, exist_ok=True)
         temporary = tempfile.mkdtemp(
@@ -112,9 +111,6 @@ class Job:
     def _clear_up(self, temporary: str) -> None:
         self.close()
         shutil.rmtree(temporary, ignore_errors=True)
-
-    def _limit(self, kind: int, limits: bytes) -> None:
-        api.call("kernel32.SetInformationJobObject", self._handle, kind, limits, len(limits))
 
 
 def _is_console(pid: int) -> bool:

@@ -1,5 +1,6 @@
 """Reads and sets a file's rights, and lowers this process's own."""
 
+import errno
 import struct
 import sys
 from collections.abc import Iterator
@@ -22,7 +23,10 @@ _KEPT_PRIVILEGE, _REMOVED = 23, 0x4
 
 def rights_of(handle: int) -> rights.Rights:
     descriptor, text, parts = api.buffer(8), api.buffer(8), _OWNER | _RULES
-    _check(api.attempt("advapi32.GetSecurityInfo", handle, _FILE, parts, None, None, None, None, descriptor))
+    code = api.attempt("advapi32.GetSecurityInfo", handle, _FILE, parts, None, None, None, None, descriptor)
+    if code and api.error_for(code).errno == errno.ENOTSUP:  # as on some cloud drives
+        return rights.parse("")
+    _check(code)
     try:
         convert = "advapi32.ConvertSecurityDescriptorToStringSecurityDescriptorW"
         api.call(convert, api.number_in(descriptor), 1, parts, text, None)
