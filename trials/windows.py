@@ -181,7 +181,7 @@ class Day:
 
 
 def portable_tests(computer: Computer) -> int:
-    """The slow ones of other folders need LibreOffice or many minutes."""
+    """`portable.txt` leaves out those that need the fence, links, or a program such as git or LibreOffice."""
     pytest = (*computer.python, "-X", "utf8", "-m", "pytest", "-q", "-p", "no:cacheprovider", "-n", "2")
     failures = 0
     for chosen in (["tests/windows"], ["--quick", "@tests/windows/portable.txt"]):

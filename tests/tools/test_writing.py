@@ -166,7 +166,7 @@ def test_text_is_not_written_to_documents_or_binaries(device, folder):
 
 def test_save_result_never_overwrites_and_can_be_undone(device, home):
     paths = [device.call("save_result", name="report.md", content=text)["path"] for text in "ab"]
-    assert paths == [f"{home}/Obsigen/report.md", f"{home}/Obsigen/report (2).md"]
+    assert paths == [f"{home.as_posix()}/Obsigen/{name}.md" for name in ("report", "report (2)")]
     assert (home / "Obsigen/report.md").read_text() == "a"
     for name in ("../x", "a/b", ".envrc", "", "a\u202eb", "x" * 300):
         assert device.refusal("save_result", name=name, content="")["code"] == "invalid"
