@@ -51,6 +51,7 @@ def examine() -> Iterator[Finding]:
             yield trial.prove_placeholder()
             yield trial.prove_time_limit()
             yield _prove_private_state()
+            yield _prove_policy_check(top)
             yield prove_parsers("in a process of their own")
             yield from _prove_low_rights(top)
     except Problem as problem:
@@ -140,6 +141,15 @@ class _Trial:
 def _prove_private_state() -> Finding:
     advice = f"Delete the other accounts from the permissions of {state_dir()}."
     return finding_for("Other users can't open the log and the copies", host.is_private(state_dir()), advice)
+
+
+def _prove_policy_check(own_folder: str) -> Finding:
+    name = "A policy is believed only where you can't change it"
+    if not host.why_users_can_change(Path(own_folder)):
+        return finding_for(name, False, "One in a folder of your own would be. Report this.")
+    if fault := host.why_users_can_change(Path(host.POLICY_FILE).parents[1]):
+        return Finding(name, Status.WARNING, f"Not proven: {fault}.")
+    return Finding(name, Status.OK)
 
 
 def _prove_low_rights(top: str) -> Iterator[Finding]:

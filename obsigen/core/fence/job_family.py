@@ -27,7 +27,7 @@ def start_in_job(launch: Launch, environment: Mapping[str, str], job: Job) -> St
             on_failure.callback(os.close, ours)
             theirs.callback(os.close, their_end)
         stdin = subprocess.DEVNULL if launch.stdin is None else subprocess.PIPE
-        environment = {"NO_COLOR": "1", **environment}  # PowerShell would colour its errors even in a pipe
+        environment = {**environment, "TERM": "dumb"}  # or PowerShell colours its errors even in a pipe
         process = job.start(launch.argv, environment, launch.real_cwd, (stdin, pipes[1][1], pipes[2][1]))
         if process.stdin:
             with process.stdin:

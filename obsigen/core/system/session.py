@@ -28,7 +28,7 @@ _FOR_THE_DESKTOP = (
 def has_own_home() -> bool:
     """False under a made-up HOME, as in a test or the demo.
 
-    On macOS and Windows any process can reach the desktop, so only this check keeps such a process away from it.
+    On macOS and Windows any process can reach the desktop, so only this check keeps such a process away.
     Otherwise the Keychain's dialog would offer to reset the user's real keychain.
     """
     with suppress(OSError):
