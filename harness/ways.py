@@ -30,3 +30,30 @@ else:
 NO_TOOLKIT = runtime_after("from obsigen.core.system.host import host; host.TOOLKIT_PYTHONS = ()")
 """As on a desktop whose system has no Python, and so neither GTK's bindings nor Tk."""
 LARGE_MOVES = runtime_after(_EVERY_MOVE_IS_LARGE)
+
+CASE_FOLDING = """
+import os
+from obsigen.core.system import fs
+from obsigen.core.system.host import host
+
+def stored(path, dir_fd):
+    here, found = "." if dir_fd is None else f"/proc/self/fd/{dir_fd}", []
+    for name in os.fspath(path).split("/"):
+        directory = "/".join(found) + "/" if found[:1] == [""] else "/".join([here, *found])
+        names = os.listdir(directory) if name and os.access(directory + "/", os.R_OK) else []
+        found.append(next((entry for entry in names if entry.lower() == name.lower()), name))
+    return "/".join(found)
+
+def folding(call):
+    return lambda path, *rest, **options: call(
+        stored(path, options.get("dir_fd")) if isinstance(path, str) else path, *rest, **options
+    )
+
+NAMES = ("open", "stat", "lstat", "statvfs", "mkdir", "rmdir", "unlink")
+FOLDING = {name: folding(getattr(os, name)) for name in NAMES}
+"""
+IGNORING_CASE = runtime_after(
+    CASE_FOLDING
+    + "vars(os).update(FOLDING); vars(fs).update(FOLDING); host.open_without_links = lambda _: None"
+)
+"""As on a drive that ignores letter case."""

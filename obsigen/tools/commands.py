@@ -6,9 +6,9 @@ import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from obsigen.core.access.disclosure import refuse_markers
 from obsigen.core.access.launch import Launch
@@ -42,7 +42,14 @@ _TERMINAL_SIZE = 50, 250
 _ALONE = re.compile(r"(\s*(?:cd [^\s;&|<>`$()]+ && )?git )([^;&|<>`$\n]*)\s*")
 
 
+def _without_the_fences_arguments(schema: dict[str, Any]) -> None:
+    for name in () if host.FENCE else (*_NEED_THE_FENCE, "outside_fence"):
+        del schema["properties"][name]
+
+
 class RunCommand(Arguments):
+    model_config = ConfigDict(json_schema_extra=_without_the_fences_arguments)
+
     folder: str = Field(description="The name of a shared folder, from list_folders.")
     command: str = Field(min_length=1, description=f"A {host.SHELL_NAME} command line.")
     purpose: str | None = Field(None, description="What it is for, in one plain sentence for the user.")
@@ -99,7 +106,7 @@ def run_command(call: Call, arguments: RunCommand) -> CommandResult:
 if not host.FENCE:
     run_command.description = (
         f"Run a {host.SHELL_NAME} line on the user's computer. There is no fence, so the user is asked every "
-        f"time: prefer the file tools. `{'`, `'.join(_NEED_THE_FENCE)}` are refused.\n\n"
+        "time: prefer the file tools.\n\n"
         "A command that ran is a success whatever its exit code."
     )
 

@@ -10,6 +10,7 @@ from obsigen.core.road.call import Arguments, Call, Scope, tool
 from obsigen.core.road.commands import Running
 from obsigen.core.road.launches import admit_input, admit_job
 from obsigen.core.road.request import MAX_COMMAND_LENGTH
+from obsigen.core.system.host import host
 from obsigen.core.system.spawning import END_OF_INPUT
 from obsigen.tools.command_result import MARK_PATTERN, START, CommandResult, spans
 
@@ -53,6 +54,7 @@ def job_output(call: Call, arguments: JobOutput) -> CommandResult:
     writes=True,
     destructive=True,
     open_world=True,
+    listed=bool(host.FENCE),
 )
 def job_input(call: Call, arguments: JobInput) -> CommandResult:
     """Type into a job that has a `tty`, and give its new output."""

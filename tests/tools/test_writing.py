@@ -189,3 +189,9 @@ def test_a_plan_changes_nothing(device, folder, home):
     }.items():
         assert device.refusal(tool, **arguments)["code"] == "read_only"
     assert os.listdir(folder) == ["a"] and not (home / "Obsigen").exists()
+
+
+def test_a_new_powershell_script_with_accents_gets_the_mark_that_windows_needs(device, folder):
+    for name, text in {"a.ps1": "'Zoë'", "b.ps1": "'Zoe'", "c.txt": "'Zoë'"}.items():
+        device.call("write_file", path=f"S/{name}", content=text)
+        assert (folder / name).read_bytes() == text.encode("utf-8-sig" if name == "a.ps1" else "utf-8")

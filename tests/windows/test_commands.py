@@ -43,6 +43,8 @@ def test_the_model_is_told_of_powershell_and_what_is_refused(user):
     tools = user.device.request("tools/list").result(60)["result"]["tools"]
     (command,) = (tool for tool in tools if tool["name"] == "run_command")
     assert "PowerShell" in command["description"] and "Bash" not in str(tools)
+    assert "tty" not in command["inputSchema"]["properties"]
+    assert "job_input" not in [tool["name"] for tool in tools]
     assert "PowerShell" in user.device.call("list_folders")["note"]
     for name, value in {"tty": True, "keep": True, "hosts": ["example.invalid"], "secrets": [".env"]}.items():
         assert f"`{name}` needs the fence" in user.run("ls", **{name: value})["error"]["message"]
@@ -57,6 +59,9 @@ def test_text_input_status_and_folder_arrive_whole(user, folder):
     ran = user.run(line, cwd="Q3 [final] 'ü'", stdin="Zoë")
     assert ran["stdout"].splitlines() == ['say "€ 漢字" \\  two', "", "Q3 [final] 'ü'", "Zoë"]
     assert (ran["exit_code"], ran["stderr"], ran["notes"]) == (7, "", [])
+    assert user.run("$INPUT | % { '\u2019\u2019<' + $_ }; cmd /c exit 3", stdin="Müller\n€\n") | {
+        "stderr": ""
+    } == (ran | {"stdout": "\u2019<Müller\r\n\u2019<€\r\n", "exit_code": 3})
     failed = user.run("Get-Item missing.txt")
     assert (failed["exit_code"], "missing.txt" in failed["stderr"], "\x1b" in failed["stderr"]) == (
         1,

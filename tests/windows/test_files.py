@@ -1,5 +1,6 @@
 """Saving and undoing, where Windows differs: held files, flags, streams, rights and long paths."""
 
+import _winapi
 import ctypes
 import os
 import stat
@@ -8,7 +9,9 @@ from importlib import import_module
 from pathlib import Path
 from re import search
 
+import docx
 import pytest
+from PIL import Image
 
 import obsigen
 from harness.observing import tree
@@ -179,3 +182,26 @@ def test_an_option_that_needs_the_fence_is_refused_by_name(folder, cli, option):
 def test_a_saved_source_file_is_checked_in_the_parser(device):
     assert device.call("write_file", path="S/a.py", content="a = (")["syntax"]["ok"] is False
     assert device.call("write_file", path="S/a.py", content="a = ()")["syntax"] == {"ok": True}
+
+
+def test_globs_and_a_shares_name_ignore_letter_case(device, folder):
+    for name in ("Bikes.xlsx", "Dirty.XLSX"):
+        (folder / name).touch()
+    assert len(device.call("find_files", path="s", pattern="*.Xlsx")["paths"]) == 2
+
+
+def test_a_copy_names_the_file_that_is_held(device, folder):
+    (folder / "docs").mkdir()
+    (folder / "docs/held.txt").touch()
+    alone = _winapi.CreateFile(
+        str(folder / "docs/held.txt"), _winapi.GENERIC_READ, 0, 0, _winapi.OPEN_EXISTING, 0, 0
+    )
+    refusal = device.refusal("copy_path", source="S/docs", destination="S/copy")
+    _winapi.CloseHandle(alone)
+    assert refusal["message"].startswith("S/docs/held.txt: another program has it open")
+
+
+def test_a_picture_can_have_a_full_path(device, folder):
+    Image.new("RGB", (9, 9)).save(picture := folder / "Our logo[1].png")
+    device.call("create_document", path="S/a.docx", markdown=f"![]({picture})")
+    assert len(docx.Document(folder / "a.docx").inline_shapes) == 1

@@ -72,7 +72,7 @@ REFUSALS: dict[str, str] = {
     Code.NO_MATCH: "the text to replace is not in it",
     Code.AMBIGUOUS: "the text to replace is in it more than once",
     Code.UNENCODABLE: "the text does not fit the file's encoding",
-    Code.TOO_LARGE: "it is too large",
+    Code.TOO_LARGE: "it is too large, or took too long",
     Code.BUSY: "too much was going on at once",
     Code.SKIPPED: "it was skipped",
     Code.HANDED_TO_TERMINAL: "you took it to your terminal",

@@ -42,12 +42,14 @@ from obsigen.core.base.errors import Code, Refusal
 from obsigen.core.base.limits import DOCUMENT_BYTES
 from obsigen.core.base.redaction import CONTEXT_CHARS, known_values, redact
 from obsigen.core.base.visible import count_text, size_text
+from obsigen.core.fence.environment import COMMAND
 from obsigen.core.state.shelf import shelf
 from obsigen.core.system.host import host
 
 A = TypeVar("A", bound=Answer)
 
 _WORKER = "obsigen.content.documents.worker"
+_NO_SCRIPTS = f" This system has no {COMMAND}, so ask the user to do what would need it."
 _FAULT_CHARS = 5000
 _FAULT_CODES = (Code.TOO_LARGE, Code.NOT_FOUND, Code.NO_MATCH, Code.AMBIGUOUS, Code.SECRET, Code.EXISTS)
 _workers = threading.BoundedSemaphore(4)
@@ -109,7 +111,10 @@ def perform(job: Job, source: Source, expected: type[A], cancel: Cancel) -> tupl
         reply = json.loads(line)
         if fault := reply.get("fault"):
             code = next((code for code in _FAULT_CODES if code == fault["code"]), Code.INVALID)
-            raise Refusal(code, f"{source.shown} {redact(fault['message'])[:_FAULT_CHARS]}".lstrip())
+            message = f"{source.shown} {redact(fault['message'])[:_FAULT_CHARS]}".lstrip()
+            raise Refusal(
+                code, message + (_NO_SCRIPTS if COMMAND in message and not host.HAS_FENCED_HELPERS else "")
+            )
         answer: A = _checker(cast(type, expected)).validate_python(reply["answer"])
         if len(content) != reply["size"]:
             raise ValueError

@@ -25,6 +25,7 @@ from obsigen.core.access.opening import (
 from obsigen.core.access.paths import SharedPath
 from obsigen.core.base.cancel import Cancel
 from obsigen.core.base.errors import Code, Refusal
+from obsigen.core.base.failures import as_refusal
 from obsigen.core.base.limits import PAGE_SECONDS, TREE_ENTRIES
 from obsigen.core.system import fs
 from obsigen.core.system.files import create_file, relink, remove_tree, replace_file, try_rename_exclusive
@@ -126,7 +127,7 @@ def contents(top: Readable, cancel: Cancel) -> Iterator[tuple[str, ...]]:
     """The way from `top` to each thing under it. Refuses at a file that holds a key."""
     mode = existing(top).st_mode
     if stat.S_ISREG(mode):
-        with open_file(top):
+        with _blaming(top), open_file(top):
             return
     count = 0
     for batch in everything_under(top, cancel) if stat.S_ISDIR(mode) else ():
@@ -137,8 +138,18 @@ def contents(top: Readable, cancel: Cancel) -> Iterator[tuple[str, ...]]:
         for entry in batch.entries:
             yield (*batch.relative, entry.name)
             if entry.is_file(follow_symlinks=False):
-                with open_file_at(batch.fd, batch.directory.inside(entry.name), HEAD_BYTES):
+                file = batch.directory.inside(entry.name)
+                with _blaming(file), open_file_at(batch.fd, file, HEAD_BYTES):
                     pass
+
+
+@contextmanager
+def _blaming(path: SharedPath) -> Iterator[None]:
+    """Otherwise a failure would be told of the call's last path, which for a copy is its destination."""
+    try:
+        yield
+    except OSError as error:
+        raise as_refusal(error, path.shown) from error
 
 
 def remove(path: Writable) -> None:

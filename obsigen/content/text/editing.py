@@ -132,6 +132,8 @@ def new_content(path: SharedPath, content: str | bytes, encoding: str | None) ->
         return Composed(content)
     if has_document_name(path.name):
         raise _not_text(path, "a document")
+    if path.name.lower().endswith((".ps1", ".psm1")) and not (content.isascii() or content.startswith("#!")):
+        encoding = encoding or "utf-8-sig"  # without the mark, Windows PowerShell reads the old code page
     chosen = encoding_named(encoding) if encoding else code_page(_declared(content) or "") or Encoding()
     content = content.removeprefix("\ufeff") if chosen.mark else content
     refuse_markers(content)

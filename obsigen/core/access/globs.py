@@ -13,6 +13,7 @@ from itertools import product
 from obsigen.core.access.paths import same_looking
 from obsigen.core.base.errors import Code, Refusal
 from obsigen.core.base.linear_regex import compile_linear, escape
+from obsigen.core.system.host import host
 
 _PIECE = re.compile(
     r"(?P<folders>(?<![^/])\*\*+/)|(?P<rest>(?<![^/])\*\*+\Z)|(?P<name>\*+)|(?P<letter>\?)"
@@ -59,11 +60,11 @@ def matching(globs: tuple[Glob, ...], path: str, is_directory: bool) -> Glob | N
 
 
 def compile_glob(glob: str) -> Callable[[str], bool]:
-    """A tool's `glob`. Without capitals it ignores letter case."""
+    """A tool's `glob`. It ignores letter case if it has no capitals, or if the system does."""
     glob = same_looking(glob)
     wanted = not glob.startswith("!")
     globs = [f"{text}**" if text.endswith("/") else text for text in readings(glob.removeprefix("!"))]
-    finds = matcher(globs, flags="(?i)" if glob == glob.lower() else "")
+    finds = matcher(globs, flags="(?i)" if host.IGNORES_CASE or glob == glob.lower() else "")
     return lambda path: finds(path if path.isascii() else same_looking(path)) == wanted
 
 

@@ -116,8 +116,10 @@ def share_named(name: str, shares: Sequence[Share]) -> Share:
     for share in shares:
         if same_looking(share.name) == wanted:
             return share
-    near = [share.name for share in shares if same_looking(share.name).casefold() == wanted.casefold()]
-    advice = f'Did you mean "{shown_name(near[0])}"?' if near else _where_to_work(shares)
+    near = [share for share in shares if same_looking(share.name).casefold() == wanted.casefold()]
+    if near and host.IGNORES_CASE:
+        return near[0]
+    advice = f'Did you mean "{shown_name(near[0].name)}"?' if near else _where_to_work(shares)
     raise Refusal(Code.OUTSIDE_SHARES, f'No shared folder is named "{name[:200]}". {advice}')
 
 

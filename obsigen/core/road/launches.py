@@ -342,6 +342,7 @@ def admit_job(call: Call, name: str) -> Running:
 def admit_input(call: Call, running: Running, text: str) -> "Terminal":
     """Consent to a job with a terminal covers its input, in the turn where it was given."""
     call.require_writing_tool()
+    require_fence("Typing into a job")
     turn, launch = call.turn, running.launch
     if launch.terminal is None:
         raise Refusal(Code.INVALID, "That job has no terminal to type in. Start it again with tty: true.")

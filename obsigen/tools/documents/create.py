@@ -17,6 +17,7 @@ from obsigen.core.base.visible import size_text
 from obsigen.core.road.admission import admit_read
 from obsigen.core.road.call import Arguments, Call, tool
 from obsigen.core.road.request import MAX_WHOLE_FILE_CALLS
+from obsigen.core.system import fs
 from obsigen.tools.documents.templates import filled_files
 from obsigen.tools.files.fields import CellValue, PathText, when_given
 from obsigen.tools.files.saved import Save, SavedResult, ending_of
@@ -176,7 +177,8 @@ def _pictures(call: Call, report: SharedPath, markdown: str) -> dict[str, bytes]
     for name in names:
         if "://" in name or name.startswith("data:"):
             raise Refusal(Code.INVALID, "A picture must be a file in a shared folder. Save it there first.")
-        is_whole = name.startswith(("/", "~")) or name.partition("/")[0] in folders
+        first = name.replace("\\", "/").partition("/")[0]
+        is_whole = fs.isabs(name) or name.startswith(("/", "~")) or first in folders
         with open_file(admit_read(call, name if is_whole else f"{report.parent.shown}/{name}")) as file:
             if (room := room - file.size) < 0 or len(names) > PICTURES:
                 raise Refusal(

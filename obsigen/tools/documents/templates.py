@@ -20,6 +20,7 @@ from obsigen.core.base.redaction import redact, redact_known
 from obsigen.core.base.visible import size_text
 from obsigen.core.road.admission import admit_read, resolve
 from obsigen.core.road.call import Call
+from obsigen.core.system.host import host
 from obsigen.tools.files.fields import CellValue, cell_text
 from obsigen.tools.files.saved import ending_of
 
@@ -147,6 +148,8 @@ def _path(pattern: str, record: jobs.Record) -> str:
 
     where = f" in row {record.row}" if record.row else ""
     path = MARK.sub(name, pattern)
+    if fault := host.name_fault(os.path.basename(path)):
+        raise Refusal(Code.INVALID, f"The name{where} can't be a file's: {fault}. Put more text into `path`.")
     if any(len(os.fsencode(part)) > _NAME_BYTES for part in path.split("/")):
         raise Refusal(
             Code.INVALID, f"The name{where} is too long for a file. Put another column into `path`."

@@ -99,6 +99,10 @@ def view_file(call: Call, arguments: ViewArguments) -> ViewResult:
     )
 
 
+if not host.HAS_FENCED_HELPERS:
+    view_file.description = "See a page of a PDF, image or office file as a picture."
+
+
 def _region(edges: list[float] | None) -> Region | None:
     match edges:
         case None:

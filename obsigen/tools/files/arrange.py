@@ -1,5 +1,6 @@
 """make_directory, delete_path, copy_path, move_path and move_paths."""
 
+import os
 import stat
 from collections import Counter
 from collections.abc import Iterator
@@ -200,7 +201,8 @@ def _rename_all(call: Call, moves: dict[Writable, Writable]) -> None:
 
 def _check_apart(sources: list[Writable], destinations: list[Writable]) -> None:
     for paths, code in ((sources, Code.INVALID), (destinations, Code.EXISTS)):
-        if repeated := [path for path, count in Counter(paths).items() if count > 1]:
+        counts = Counter(os.path.normcase(path.seen) for path in paths)
+        if repeated := [path for path in paths if counts[os.path.normcase(path.seen)] > 1]:
             raise Refusal(code, f"{repeated[0].shown} is named in two moves, so nothing was moved.")
     named = {path.seen for path in (*sources, *destinations)}
     for path in (*sources, *destinations):

@@ -14,7 +14,7 @@ import pytest
 import obsigen
 from harness.device import Device
 from harness.observing import tree
-from harness.ways import runtime_after
+from harness.ways import CASE_FOLDING, IGNORING_CASE, runtime_after
 from obsigen.core.access.index import UNLISTABLE, ShareIndex
 from obsigen.core.access.share import Share
 from obsigen.core.base.errors import Refusal
@@ -30,28 +30,6 @@ from tests.core.undo.test_snapshot import snapshot_turn
 from tests.support.undo import plant, stored_copies
 
 pytestmark = pytest.mark.usefixtures("shared")
-
-IGNORING_CASE = """
-import os
-from obsigen.core.system import fs
-from obsigen.core.system.host import host
-
-def stored(path, dir_fd):
-    here, found = "." if dir_fd is None else f"/proc/self/fd/{dir_fd}", []
-    for name in os.fspath(path).split("/"):
-        directory = "/".join(found) + "/" if found[:1] == [""] else "/".join([here, *found])
-        names = os.listdir(directory) if name and os.access(directory + "/", os.R_OK) else []
-        found.append(next((entry for entry in names if entry.lower() == name.lower()), name))
-    return "/".join(found)
-
-def folding(call):
-    return lambda path, *rest, **options: call(
-        stored(path, options.get("dir_fd")) if isinstance(path, str) else path, *rest, **options
-    )
-
-NAMES = ("open", "stat", "lstat", "statvfs", "mkdir", "rmdir", "unlink")
-FOLDING = {name: folding(getattr(os, name)) for name in NAMES}
-"""
 
 
 @pytest.fixture
@@ -130,7 +108,7 @@ def test_a_rename_that_changes_only_letter_case_is_undone(share, folder, monkeyp
     plant(folder, {"a.txt": "one", "docs/in/b": "two", "docs/c": "three" * 300_000})
     before = tree(folder)
     snapshot_turn(share, line, cap=100 << 20 if copied else 2 << 20)
-    exec(IGNORING_CASE, made := {})
+    exec(CASE_FOLDING, made := {})
     with monkeypatch.context() as patch:
         patch.setattr(host, "open_without_links", lambda _: None)
         for name, call in made["FOLDING"].items():
@@ -145,11 +123,7 @@ def test_a_rename_that_changes_only_letter_case_is_undone(share, folder, monkeyp
 def test_move_path_changes_only_letter_case(folder):
     plant(folder, {"a.txt": "one", "docs/b": "two", "taken": "three"})
     before = tree(folder)
-    prelude = (
-        IGNORING_CASE
-        + "vars(os).update(FOLDING); vars(fs).update(FOLDING); host.open_without_links = lambda _: None"
-    )
-    with Device(runtime_after(prelude)) as device:
+    with Device(IGNORING_CASE) as device:
         assert device.call("move_path", source="S/a.txt", destination="S/A.txt")["path"] == "S/A.txt"
         device.call("move_paths", moves=[{"source": "S/docs", "destination": "S/Docs"}])
         assert device.refusal("move_path", source="S/A.txt", destination="S/TAKEN")["code"] == "exists"

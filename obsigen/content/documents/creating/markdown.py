@@ -16,9 +16,8 @@ from obsigen.content.documents.jobs import Fault
 
 _CONTROLS = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _FIGURE = re.compile(r"[-+(]?[$€£]? ?\d[\d.,' ]*[%)]? ?[$€£]?")
-_PATH_WITH_SPACES = re.compile(
-    r"(!\[[^\]\n]*\]\()([^<>\"\n\[]* [^<>\"\n\[]*?\.\w{3,4})\)"
-)  # not Markdown, but usual
+# Not Markdown, but usual.
+_PATH_WITH_SPACES = re.compile(r'(!\[[^\]\n]*\]\()((?:(?!!\[)[^<>"\n ])* (?:(?!!\[)[^<>"\n])*?\.\w{3,4})\)')
 SPEAKER = "Notes: "
 _FOOTNOTE = re.compile(r"(?m)^\[\^(\w+)\]:")
 _NOTE_MARKS = re.compile(  # code is matched so as to be passed over

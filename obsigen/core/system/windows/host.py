@@ -3,6 +3,7 @@
 import errno
 import ntpath
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -40,6 +41,11 @@ _BEFORE = (
 )
 # By itself, PowerShell gives 1 for any program that fails.
 _AFTER = "\n\nif (-not $?) { if ($LASTEXITCODE) { exit $LASTEXITCODE }; exit 1 }"
+# PowerShell would fill `$input` before the encoding is set, so it is kept from seeing that name at first.
+_WITH_INPUT = (
+    "& { while ($null -ne ($text = [Console]::In.ReadLine())) { $text } } | & "
+    "([scriptblock]::Create('SCRIPT'))"
+)
 _FOUND_NAME = slice(44, 564)
 
 list_attributes, get_attribute = attributes.list_attributes, attributes.get_attribute
@@ -51,6 +57,9 @@ new_job = jobs.Job
 
 def shell_argv(line: str) -> tuple[str, ...]:
     """PowerShell 7 where an administrator has installed it, or else the one that Windows comes with."""
+    script = line + _AFTER
+    if re.search(r"(?i)\$\{?input\b", line):
+        script = _WITH_INPUT.replace("SCRIPT", re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", script))
     shell = f"{api.known_folder('programs')}/PowerShell/7/pwsh.exe"
     if not os.path.exists(shell):
         shell = f"{api.known_folder('windows')}/System32/WindowsPowerShell/v1.0/powershell.exe"
@@ -60,7 +69,7 @@ def shell_argv(line: str) -> tuple[str, ...]:
         "-NoProfile",
         "-NonInteractive",
         "-Command",
-        _BEFORE + line + _AFTER,
+        _BEFORE + script,
     )
 
 

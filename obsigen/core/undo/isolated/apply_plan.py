@@ -16,7 +16,7 @@ from obsigen.core.undo.restore.operations import ConflictReason
 from obsigen.core.undo.store.copies import chunks_of, with_content
 from obsigen.core.undo.store.git import has_history_since, is_index, staged
 from obsigen.core.undo.store.manifest import old_times_since
-from obsigen.core.undo.store.tree import State, Tree, parent_of, same_content
+from obsigen.core.undo.store.tree import State, Tree, case_twins, parent_of, same_content
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,11 +94,12 @@ def plan_apply(turn: StoredTurn, shares: Sequence[Share], *, force: bool) -> App
     plan = ApplyPlan()
     changes = [change for change in turn.path_changes() if change.path.share.backing]
     real = {share.root: share.model_copy(update={"backing": None}) for share in turn.record.shares.values()}
+    twins = case_twins([change.path.seen for change in changes])
     with Tree() as tree:
         for change in changes:
             path = SharedPath(real[change.path.share.root], change.path.parts)
             try:
-                move = Transfer(path, change, tree.observe(path.seen))
+                move = Transfer(path, change, tree.observe_as_spelled(path.seen, twins))
                 if _is_nothing_to_write(move, shares):
                     continue
                 if withheld := judge_apply(path, shares, exists=move.found.exists):

@@ -4,9 +4,9 @@ First each path gets a step or a reason to be left alone. Then the steps are mad
 """
 
 import time
-from collections import Counter
 from collections.abc import Collection, Mapping, Set
 
+from obsigen.core.access.paths import is_within
 from obsigen.core.state.leases import unsaved_files
 from obsigen.core.undo.restore.companions import regroup, spare_databases, spare_repositories
 from obsigen.core.undo.restore.operations import ConflictReason, Goals, Method, Progress, RestorePlan, Step
@@ -19,6 +19,7 @@ from obsigen.core.undo.store.tree import (
     State,
     Tree,
     ancestors,
+    case_twins,
     parent_of,
     same_content,
     same_state,
@@ -42,7 +43,7 @@ class RestorePlanner:
             entry.after.version: path for path, entry in entries.items() if entry.after and entry.changed
         }
         """Where the turn left each file, to find those that it moved without a copy."""
-        self._spellings = Counter(path.casefold() for path in entries)
+        self._twins = case_twins(entries.keys() | record.entries.keys())
 
     def plan(self, paths: Collection[str], action: Action, progress: Progress) -> RestorePlan:
         for done, path in enumerate(sorted(paths)):
@@ -68,7 +69,9 @@ class RestorePlanner:
             self._plan.leave(path, ConflictReason.UNSAVED)
         spare_databases(self._plan, self._entries, self._tree)
         spare_repositories(self._plan, self._record, self._tree, self._goals.restaged, force=self._force)
-        _fit_together(self._plan, self._entries, self._tree, self._goals.postponed, force=self._force)
+        _fit_together(
+            self._plan, self._entries, self._tree, self._goals.postponed, self._twins, force=self._force
+        )
         self._drop_idle_directories()
         regroup(self._plan, self._entries, self._tree)
         renew_times(self._plan, self._goals, self._tree, resuming=self._resuming)
@@ -94,13 +97,7 @@ class RestorePlanner:
 
     def _look(self, path: str, *expected: State) -> State:
         """The path's state now. A file is hashed only if it could be one of the `expected`."""
-        now = self._tree.observe(path)
-        # Where letter case is ignored, both names of a renamed file or folder seem to exist.
-        step = path
-        while now.exists and self._spellings[step.casefold()] > 1:
-            if not self._tree.is_spelled_so(step):
-                return ABSENT
-            step = parent_of(step)
+        now = self._tree.observe_as_spelled(path, self._twins)
         if now.kind == "file" and any(state.sha256 and state.size == now.size for state in expected):
             return with_content(self._tree, path, now)
         return now
@@ -225,7 +222,13 @@ def _with_later_attributes(target: State, after: State, now: State) -> State:
 
 
 def _fit_together(
-    plan: RestorePlan, entries: Mapping[str, PathRecord], tree: Tree, postponed: Set[str], *, force: bool
+    plan: RestorePlan,
+    entries: Mapping[str, PathRecord],
+    tree: Tree,
+    postponed: Set[str],
+    twins: Set[str],
+    *,
+    force: bool,
 ) -> None:
     """Drop the steps that can't work with the others, until dropping one rules out no more."""
     if force:
@@ -238,6 +241,7 @@ def _fit_together(
         _require_parents(plan, tree)
         _pair_moves(plan, entries)
         _require_empty_directories(plan, tree, postponed)
+        _require_free_names(plan, tree, twins)
 
 
 def _bring_back_parents(plan: RestorePlan, entries: Mapping[str, PathRecord], tree: Tree, path: str) -> None:
@@ -304,6 +308,22 @@ def _require_empty_directories(plan: RestorePlan, tree: Tree, postponed: Set[str
             staying = [path]
         if staying or path in needed:
             _let_stay(plan, path)
+
+
+def _require_free_names(plan: RestorePlan, tree: Tree, twins: Set[str]) -> None:
+    """A name comes back only if its twin in another letter case goes. Otherwise all under both stays.
+
+    Half of such a rename can't be done: what went into the one folder would land in the other.
+    """
+    steps = [(path, step) for path, step in plan.steps.items() if path.casefold() in twins] if twins else []
+    leaving = {path.casefold() for path, step in steps if step.method is Method.REMOVE}
+    coming = (path for path, step in steps if step.target.exists and not step.found.exists)
+    taken = {
+        path.casefold() for path in coming if path.casefold() not in leaving and tree.glance(path).exists
+    }
+    for path in list(plan.steps) if taken else ():
+        if any(is_within(path.casefold(), top) for top in taken):
+            plan.leave(path, ConflictReason.OTHER_CASE)
 
 
 def _let_stay(plan: RestorePlan, directory: str) -> None:

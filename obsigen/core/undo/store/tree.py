@@ -6,7 +6,8 @@ Paths are reached through directory descriptors, so no symbolic link is ever fol
 import errno
 import os
 import stat
-from collections.abc import Collection, Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Set
 from contextlib import contextmanager, suppress
 from typing import Literal, NamedTuple, Self
 
@@ -211,8 +212,18 @@ class Tree:
         with self.reading(directory) as descriptor, fs.scandir(descriptor) as found:
             yield list(found)
 
-    def is_spelled_so(self, path: str) -> bool:
-        """Whether the last name has this very letter case on disk. Cached, so only for use while planning."""
+    def observe_as_spelled(self, path: str, twins: Set[str]) -> State:
+        """As `observe`, but absent if only its twin is there: a drive that ignores letter case opens both.
+
+        `twins` is from `case_twins`. Cached, so only for use while planning.
+        """
+        state = self.observe(path)
+        if twins and state.exists:
+            steps = (step for step in (path, *ancestors([path])) if step.casefold() in twins)
+            return state if all(map(self._is_spelled_so, steps)) else ABSENT
+        return state
+
+    def _is_spelled_so(self, path: str) -> bool:
         parent, _, name = path.rpartition("/")
         if parent not in self._names:
             with self.listing(parent) as entries:
@@ -336,6 +347,12 @@ def ancestors(paths: Iterable[str]) -> set[str]:
         while (path := parent_of(path)) and path not in parents:
             parents.add(path)
     return parents
+
+
+def case_twins(paths: Collection[str]) -> set[str]:
+    """Those of the paths and their ancestors that occur in more than one letter case, case-folded."""
+    spellings = Counter(map(str.casefold, ancestors(paths).union(paths)))
+    return {path for path, count in spellings.items() if count > 1}
 
 
 def require_drive(directory: str, drive: str) -> None:
