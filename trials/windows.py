@@ -184,7 +184,10 @@ def portable_tests(computer: Computer) -> int:
     """`portable.txt` leaves out those that need the fence, links, or a program such as git or LibreOffice."""
     pytest = (*computer.python, "-X", "utf8", "-m", "pytest", "-q", "-p", "no:cacheprovider", "-n", "2")
     failures = 0
-    for chosen in (["tests/windows"], ["--quick", "@tests/windows/portable.txt"]):
+    for chosen in (
+        ["tests/windows", "tests/core/undo/test_letter_case.py"],
+        ["--quick", "@tests/windows/portable.txt"],
+    ):
         done = subprocess.run(
             [*pytest, *chosen], cwd=_ROOT, env=computer.environment, input=b"", capture_output=True
         )

@@ -56,6 +56,6 @@ jobs:
           python-version: "3.13"
       # One command a step: PowerShell would go on after one that fails.
       - run: python -m pip install --constraint packaging/constraints.txt --editable . --requirement tests/windows/requirements.txt
-      - run: python -X utf8 -m pytest -n 2 tests/windows
+      - run: python -X utf8 -m pytest -n 2 tests/windows tests/core/undo/test_letter_case.py
       - run: python -X utf8 -m pytest -n 2 --quick "@tests/windows/portable.txt"
       - run: obsigen-runtime doctor

@@ -61,4 +61,4 @@ def fence_failure(complaint: bytes) -> Refusal:
 
 
 def too_much(what: str) -> Refusal:
-    return Refusal(Code.TOO_LARGE, f"Reading that file takes {what}. Take it apart with a command instead.")
+    return Refusal(Code.TOO_LARGE, f"That takes {what}. Do it in smaller steps, or with a command.")

@@ -36,6 +36,7 @@ def test_write_file_counts_the_lines_that_it_replaces(device, folder):
     for content, counts in [("6\n", (1, 5)), ("6\n7\n", (1, 0)), ("7\n6\n", (1, 1))]:
         written = device.call("write_file", path="S/a", content=content)
         assert (written["lines_added"], written["lines_removed"]) == counts
+    assert device.call("write_file", path="S/b", content="a\fb\u2028c\n")["lines_added"] == 1
     assert device.call("write_file", path="S/a", content="AAAA", base64=True)["lines_added"] is None
 
 

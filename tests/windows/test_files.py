@@ -187,7 +187,7 @@ def test_a_saved_source_file_is_checked_in_the_parser(device):
 def test_globs_and_a_shares_name_ignore_letter_case(device, folder):
     for name in ("Bikes.xlsx", "Dirty.XLSX"):
         (folder / name).touch()
-    assert len(device.call("find_files", path="s", pattern="*.Xlsx")["paths"]) == 2
+    assert len(device.call("find_files", path="s", glob="*.Xlsx")["paths"]) == 2
 
 
 def test_a_copy_names_the_file_that_is_held(device, folder):

@@ -220,7 +220,7 @@ def write_whole(
 ) -> tuple[int, int] | None:
     """For text, gives the lines added and removed."""
     call, path, approved = save.call, save.path, None
-    counts = (len(content.splitlines()), 0) if isinstance(content, str) else None
+    counts = (len(content.encode(errors="replace").splitlines()), 0) if isinstance(content, str) else None
     while True:
         with write_lock(path):
             if status_of(path) is None:

@@ -42,3 +42,21 @@ def test_a_document_by_paragraph():
         letter("".join(paragraph(run(text)) for text in ("a", "b", middle, "d", "e"))) for middle in "cx"
     )
     assert diff(old, new) == "@@ -2,3 +2,3 @@\n b\n-c\n+x\n d\n"
+
+
+def deck(*titles):
+    slides = "".join(f"# {title}\n\n- All about {title.split()[0]}\n\n" for title in titles)
+    return perform(jobs.MakeReport("pptx", slides), b"")[1]
+
+
+@pytest.mark.parametrize(
+    ("titles", "summary"),
+    [
+        (["Costs 2027", "Plans"], "1 slide deleted (1); 1 slide changed (1)"),
+        (["Sales", "Agenda", "Costs 2027", "Plans"], "1 slide added (2); 1 slide changed (3)"),
+        (["Sales", "Costs 2027", "Agenda", "Plans"], "1 slide added (3); 1 slide changed (2)"),
+    ],
+)
+def test_a_changed_slide_is_told_from_one_that_came_or_went_beside_it(titles, summary):
+    old, new = deck("Sales", "Costs", "Plans"), deck(*titles)
+    assert perform(jobs.Compare("a", len(old)), old + new)[0].summary == summary

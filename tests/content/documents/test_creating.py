@@ -66,6 +66,11 @@ def test_a_report_with_a_long_table_and_a_picture(kind):
     assert part.text.count("Count") > 1 or kind == "docx"  # the header is repeated on each page
 
 
+def test_a_pictures_path_may_have_spaces_and_brackets():
+    markdown = "![a](S/Q3 [final]/photo (2).png) and ![b](S/b.png)"
+    assert perform(jobs.ListPictures(markdown), b"")[0].paths == ["S/Q3 [final]/photo (2).png", "S/b.png"]
+
+
 def test_a_break_in_a_cell_and_a_short_note_are_kept():
     markdown = "| a |\n|---|\n| x<br>y |\n\nSee[^1]\n\n[^1]: Annex"
     text = read(perform(jobs.MakeReport("docx", markdown), b"")[1]).text

@@ -6,6 +6,7 @@ import openpyxl
 import pytest
 
 from obsigen.content.documents import jobs
+from obsigen.content.documents.calculation import recalculation
 from obsigen.content.documents.calculation.missing_values import with_values
 from obsigen.content.documents.calculation.recalculation import formulas_of
 from obsigen.content.documents.calculation.second_opinion import values_of, without_values
@@ -317,3 +318,18 @@ def test_reading_a_scripts_formula_cannot_take_a_token_apart():
     for secret, is_computed in ((TOKEN, False), ("plain", True)):
         data = with_values(_by_script([secret, "=MID(A1,2,99)"]))
         assert (("Sheet", 1, 2) in values_of(data)) == is_computed
+
+
+def test_a_part_that_cells_share_follows_its_references_and_the_edit():
+    counts = [f"=SUMPRODUCT((LEFT($A$1:$A$3,1)=B{row})*($C$1:$C$3>1))" for row in (1, 2)]
+    data = edited(
+        table([["ax", "a", 2], ["bx", "b", 3], ["ay", "c", 4]]), {"D1": counts[:1], "D2": counts[1:]}
+    )[1]
+    for book, found in ((data, [2, 1]), (edited(data, {"A2": "az"})[1], [3, 0])):
+        assert [values_of(book)["Data", row, 4] for row in (1, 2)] == found
+
+
+def test_a_formula_that_there_was_no_time_for_is_told_as_such(monkeypatch):
+    monkeypatch.setattr(recalculation, "_SECONDS", -1)
+    done = edit_workbook(jobs.EditCells([jobs.CellEdit("Data", "B1", formula="=A1*2")]), table([[1]]))[0]
+    assert "take too long to compute: Data!B1" in " ".join(done.notes)

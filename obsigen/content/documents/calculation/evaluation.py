@@ -1,7 +1,7 @@
 """Works out one formula from the values in the grid."""
 
 import datetime as dt
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from enum import Enum, auto
 
 from obsigen.content.documents.calculation.functions import (  # noqa: F401 (each registers its functions)
@@ -134,10 +134,8 @@ class _Evaluation:
                     return self._range(node.sheets, node.area(*self._offset))
                 case Constant():
                     return node.value
-                case Operation():
-                    return self._operation(node, mode)
-                case Call():
-                    return self._call(node, mode)
+                case Operation() | Call():
+                    return self._computed(node, mode)
                 case Matrix():
                     return Array([list(row) for row in node.rows])
                 case Name():
@@ -150,6 +148,41 @@ class _Evaluation:
             if unknown.doubt is Doubt.UNSUPPORTED and isinstance(node, Call | Operation):
                 self._vet(node, mode)
             raise
+
+    def _computed(self, node: Call | Operation, mode: Mode) -> Operand:
+        """The cells of a summary share parts such as `MONTH($A$2:$A$30000)=C$3`, worked out once."""
+
+        def compute() -> Operand:
+            return self._call(node, mode) if isinstance(node, Call) else self._operation(node, mode)
+
+        if mode not in (Mode.ARRAY, Mode.FORCED) or (meaning := self._meaning(node)) is None:
+            return compute()
+        dialect = DIALECT.get()
+        key = meaning, mode, self._cell.spills, dialect.is_excel
+        parted, dialect.parted = dialect.parted, False
+        try:
+            result, dialect.parted = self._grid.remembered(key, lambda: (compute(), dialect.parted))
+        finally:
+            dialect.parted |= parted
+        return result
+
+    def _meaning(self, node: Node) -> Hashable:
+        """Equal for two parts that give the same in any cell. None if that is not plain to see."""
+        match node:
+            case Constant():
+                return repr(node.value)  # to Python, TRUE equals 1
+            case Reference() if not node.sheets.book:
+                return self._place[0], node.sheets, node.area(*self._offset)
+            case TablePart():
+                return self._table_part(node)
+            case Operation("(", (inner,)):
+                return self._meaning(inner)
+            case Operation("*"):  # each cell has a product of its own, which would crowd out the shared parts
+                return None
+            case Operation(name, arguments) | Call(name, arguments) if name not in SPECIAL:
+                parts = tuple(map(self._meaning, arguments))
+                return None if None in parts else (getattr(node, "written", name), parts)
+        return None
 
     def _vet(self, node: Call | Operation, mode: Mode) -> None:
         """LibreOffice will compute the whole formula, so no other part of it may be in dispute."""

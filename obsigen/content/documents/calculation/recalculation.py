@@ -34,7 +34,7 @@ _WHY_NO_VALUE = {
     Doubt.CIRCULAR: "depend on a formula that refers to itself",
     Doubt.OUTSIDE: "depend on a macro, LAMBDA, another file, a pivot table or chance",
     Doubt.BLOCKED: "depend on a formula that has no room to spill",
-    Doubt.SLOW: "depend on a what-if table that takes too long",
+    Doubt.SLOW: "take too long to compute",
     Doubt.WITHHELD: "are in a workbook that holds a secret",
 }
 
@@ -156,6 +156,8 @@ class _Run:
         """Of the formulas that now spill over other cells than they did."""
         self._moved: set[Place] = set()
         self._deadline = 0.0
+        self._late: set[Place] = set()
+        """Those that were given up for lack of time."""
 
     def _first_due(self, touched: Iterable[Place]) -> set[Place]:
         roots = {place for place, cell in self._formulas.items() if cell.value is None}
@@ -306,6 +308,8 @@ class _Run:
         cell = self._formulas[place]
         if place in self.due:
             self._doubts[place] = doubt
+            if time.monotonic() > self._deadline:
+                self._late.add(place)
         self._fill(place, cell.value if place not in self.due and cell.area.is_cell else doubt)
 
     def _fill(self, place: Place, held: Held) -> None:
@@ -351,7 +355,8 @@ class _Run:
                 value = changes.get(place, Result(cell.value)).value
                 changes[place] = cell._replace(value=value)
         self._grid.forget()  # what it remembers refers back to it, and would keep its sheets in memory
-        return Outcome(changes, self._doubts, self._blocked)
+        doubts = self._doubts | dict.fromkeys(self._late & self.unsupported(), Doubt.SLOW)
+        return Outcome(changes, doubts, self._blocked)
 
     def _results(self, spots: Iterable[Place]) -> dict[Place, Result]:
         return {spot: Result(_known(self._grid.held(*spot))) for spot in spots}

@@ -110,7 +110,7 @@ def _matched_columns(old: Mapping[int, list[str]], new: Mapping[int, list[str]])
             if is_titled_alike or overlap >= _ALIKE:
                 likeness = is_titled_alike + shared / len(values | after[now])
                 scored.append((-likeness, abs(was - now), was, now))
-    pairs = _best_first((was, now) for *_, was, now in sorted(scored))
+    pairs = best_first((was, now) for *_, was, now in sorted(scored))
     steady = {
         was: now
         for was, now in pairs.items()
@@ -119,7 +119,7 @@ def _matched_columns(old: Mapping[int, list[str]], new: Mapping[int, list[str]])
     return pairs, steady
 
 
-def _best_first(candidates: Iterable[tuple[int, int]]) -> Pairs:
+def best_first(candidates: Iterable[tuple[int, int]]) -> Pairs:
     pairs, taken = Pairs(), set[int]()
     for was, now in candidates:
         if was not in pairs and now not in taken:
@@ -160,7 +160,7 @@ def _matched_rows(old: _Keys, new: _Keys) -> Pairs:
             # The first column mostly names the row, so half will do with that one.
             if len(equal) + (typed[0][0] in equal) > _ALIKE * len(typed):
                 scored.append((-len(equal), abs(was - now), was, now))
-    return pairs | _best_first((was, now) for *_, was, now in sorted(scored))
+    return pairs | best_first((was, now) for *_, was, now in sorted(scored))
 
 
 def _equal_in_order(old: _Keys, new: _Keys) -> Pairs:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from obsigen.content.documents.comparing.alignment import Pairs, best_first
 from obsigen.content.documents.comparing.sheets import Report, cell_texts, compare_sheets, signed
 from obsigen.content.documents.formats.kinds import WORKBOOKS, kind_of
 from obsigen.content.documents.formats.sheets import Cell, Sheet
@@ -16,8 +17,8 @@ from obsigen.content.documents.reading.workbook import sheets_of
 from obsigen.core.base.redaction import redact
 from obsigen.core.base.visible import count_text, some_of
 
-# A number such as 1,250.00 is one word, so that it is never shown half changed.
 _SLIDE = re.compile(r"(?m)^## Slide \d+")
+# A number such as 1,250.00 is one word, so that it is never shown half changed.
 _WORDS = re.compile(r"\d+(?:[.,]\d+)*|\w+|\s+|.")
 _MOST_WORDS = 3000  # matching them takes quadratic time
 _LEAST_ALIKE = 0.4
@@ -57,17 +58,33 @@ def _slides_matched(old: list[str], new: list[str]) -> tuple[list[str], str]:
         return old, ""
     lines, told = list[str](), {"added": list[int](), "deleted": list[int](), "changed": list[int]()}
     for step, start, end, new_start, new_end in difflib.SequenceMatcher(None, before, after).get_opcodes():
-        for was, now in itertools.zip_longest(range(start + 1, end + 1), range(new_start + 1, new_end + 1)):
-            if step != "equal":
-                told["changed" if was and now else "deleted" if was else "added"].append(now or was)
-            if was:
-                lines += f"## Slide {now or f'{was}, as it was'}{before[was - 1]}".splitlines()
+        olds, news = range(start + 1, end + 1), range(new_start + 1, new_end + 1)
+        if step == "equal":
+            pairs = dict(zip(olds, news, strict=True))
+        else:
+            pairs = _most_alike({at: before[at - 1] for at in olds}, {at: after[at - 1] for at in news})
+            told["added"] += sorted(set(news) - set(pairs.values()))
+            told["deleted"] += sorted(set(olds) - pairs.keys())
+            told["changed"] += sorted(pairs.values())
+        for was in olds:
+            lines += f"## Slide {pairs.get(was, f'{was}, as it was')}{before[was - 1]}".splitlines()
     phrases = (
         f"{count_text(len(at), 'slide')} {verb} ({some_of(list(map(str, at)))})"
         for verb, at in told.items()
         if at
     )
     return lines, "; ".join(phrases)
+
+
+def _most_alike(old: dict[int, str], new: dict[int, str]) -> Pairs:
+    """Pairs texts by the words that they share."""
+    before, after = ({at: set(text.split()) for at, text in side.items()} for side in (old, new))
+
+    def rank(pair: tuple[int, int]) -> float:
+        one, other = before[pair[0]], after[pair[1]]
+        return -len(one & other) / (len(one | other) or 1)
+
+    return best_first(sorted(itertools.product(before, after), key=rank))
 
 
 def _compare_csv(old: str, new: str) -> Compared:

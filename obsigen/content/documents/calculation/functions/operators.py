@@ -1,5 +1,6 @@
 """The operators on values, and how one that takes single values is applied to arrays."""
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -82,17 +83,23 @@ def for_each(
     undisputed(len(heights - {1}) < 2 and len(widths - {1}) < 2)  # Excel pads with #N/A, LibreOffice cuts
     height, width = max(heights), max(widths)
     supported(height * width <= LARGEST_ARRAY)
-    given, result = list(arguments), list[list[Value]]()
+    given = list(arguments)
+
+    def item(*values: Value) -> Value:
+        for index, value in zip(arrays, values, strict=True):
+            given[index] = value
+        return _one_value(compute(given))
+
     stretched = [array.rows * height if len(array.rows) == 1 else array.rows for array in arrays.values()]
+    if width == 1:  # a long column mostly has few different values
+        row_for = functools.lru_cache(maxsize=4096, typed=True)(lambda *values: [item(*values)])
+        return Array(list(map(row_for, *(map(operator.itemgetter(0), rows) for rows in stretched))))
     previous: tuple[list[Value], ...] = ()
+    result, line = list[list[Value]](), list[Value]()
     for rows in zip(*stretched, strict=True):
-        # The empty rows at the foot of a whole column all have one result.
+        # The empty rows at the foot of whole columns all have one result.
         if not (previous and all(map(operator.is_, rows, previous))):
-            previous, line = rows, list[Value]()
-            for across in range(width):
-                for index, row in zip(arrays, rows, strict=True):
-                    given[index] = row[across if len(row) > 1 else 0]
-                line.append(_one_value(compute(given)))
+            previous, line = rows, list(map(item, *(row * (width // len(row)) for row in rows)))
         result.append(line)
     return Array(result)
 
