@@ -70,6 +70,12 @@ def test_text_input_status_and_folder_arrive_whole(user, folder):
     )
 
 
+@pytest.mark.parametrize(("ending", "status"), [("exit 3", 3), ("cmd /c exit 4", 4), ("Get-Item none", 1)])
+def test_a_table_arrives_however_the_command_ends(user, ending, status):
+    ran = user.run(f"[pscustomobject]@{{ Region = 'North'; Sales = 12 }}; {ending}")
+    assert (ran["stdout"].split()[-2:], ran["exit_code"]) == (["North", "12"], status)
+
+
 def test_secret_variables_stay_behind(folder, monkeypatch):
     monkeypatch.setenv("Sales_Api_Token", "made-up")
     monkeypatch.setenv("SALES_REGION", "north")

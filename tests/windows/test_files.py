@@ -82,6 +82,9 @@ def test_a_file_that_is_held_open_is_left_whole_by_tools_and_by_undo(device, fol
         done = device.undo(status=None)
     assert done.returncode and "close it first" in done.stdout + done.stderr
     assert tree(folder) == before | {"docs/held.txt": "new"}
+    assert "Correction, since some steps failed. You undid nothing of turn" in " ".join(
+        cli("audit").stdout.split()
+    )
     device.undo(turn)
     assert tree(folder) == before
 
@@ -205,3 +208,10 @@ def test_a_picture_can_have_a_full_path(device, folder):
     Image.new("RGB", (9, 9)).save(picture := folder / "Our logo[1].png")
     device.call("create_document", path="S/a.docx", markdown=f"![]({picture})")
     assert len(docx.Document(folder / "a.docx").inline_shapes) == 1
+
+
+def test_moves_that_spell_a_new_folder_in_two_ways_are_told_so(device, folder):
+    for name in "ab":
+        (folder / name).touch()
+    moves = [{"source": "S/a", "destination": "S/New/a"}, {"source": "S/b", "destination": "S/NEW/b"}]
+    assert "one spelling" in device.refusal("move_paths", moves=moves)["message"]

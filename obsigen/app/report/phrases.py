@@ -73,7 +73,7 @@ REFUSALS: dict[str, str] = {
     Code.AMBIGUOUS: "the text to replace is in it more than once",
     Code.UNENCODABLE: "the text does not fit the file's encoding",
     Code.TOO_LARGE: "it is too large, or took too long",
-    Code.BUSY: "too much was going on at once",
+    Code.BUSY: "a file was in use, or too much was going on at once",
     Code.SKIPPED: "it was skipped",
     Code.HANDED_TO_TERMINAL: "you took it to your terminal",
     Code.NO_CONSENT: "nobody gave consent",

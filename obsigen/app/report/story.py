@@ -310,6 +310,7 @@ def note_text(note: Note) -> str:
     part = "part of " if event.in_part or event.state == "partly undone" else ""
     part = "nothing of " if event.conflicts and not event.paths else part
     text = f"You {phrases.TURN_ACTIONS[event.action]} {part}turn {visible(note.turn_name)}"
+    text = f"Correction, since some steps failed. {text}" if event.corrects else text
     text += f": {count_text(event.paths, 'path')}" if event.paths else ""
     return text + (f"; {count_text(event.conflicts, 'conflict')} left alone." if event.conflicts else ".")
 
@@ -336,7 +337,8 @@ def listing(names: Sequence[str], most: int | None) -> str:
 def tally(part: Chapter | Note) -> Counter[str]:
     """What a part adds to the totals, by the noun that is counted."""
     if isinstance(part, Note):
-        undone = isinstance(part.event, events.TurnUndone) and part.event.action == "undo"
+        event = part.event
+        undone = isinstance(event, events.TurnUndone) and event.action == "undo" and not event.corrects
         return Counter({"undo": undone})
     done = [step for step in part.steps if not step.came_to_nothing]
     refusals = sum(step.refused for step in part.steps)

@@ -203,6 +203,8 @@ class TurnUndone(_InTurn):
     in_part: bool | None = None
     state: Name | None = None
     """The turn's state after that undo or redo."""
+    corrects: bool | None = None
+    """An undo or redo is logged before it acts. This entry follows if some of its steps then failed."""
 
 
 @dataclass(frozen=True, config=_CLOSED)

@@ -204,6 +204,14 @@ def _check_apart(sources: list[Writable], destinations: list[Writable]) -> None:
         counts = Counter(os.path.normcase(path.seen) for path in paths)
         if repeated := [path for path in paths if counts[os.path.normcase(path.seen)] > 1]:
             raise Refusal(code, f"{repeated[0].shown} is named in two moves, so nothing was moved.")
+    spellings: dict[str, str] = {}
+    for path in destinations:
+        for folder in map(str, PurePosixPath(path.seen).parents):
+            if spellings.setdefault(os.path.normcase(folder), folder) != folder:
+                raise Refusal(
+                    Code.INVALID,
+                    f"Another move spells a folder of {path.shown} in another letter case. Use one spelling.",
+                )
     named = {path.seen for path in (*sources, *destinations)}
     for path in (*sources, *destinations):
         if not named.isdisjoint(map(str, PurePosixPath(path.seen).parents)):

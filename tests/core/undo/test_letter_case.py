@@ -67,3 +67,15 @@ def test_such_a_folder_stays_whole_if_the_user_has_worked_in_it(folder):
     assert tree(folder) == kept | {"hall.txt": "hall", "gpl.txt": "old"}
     cli("redo", status=None)
     assert tree(folder) == after
+
+
+def test_apply_leaves_such_a_folder_whole_until_the_users_file_is_out_of_it(folder):
+    cli("share", folder, "--isolated")
+    after = rename_in_case()
+    (mine := folder / "kunden/mine.txt").write_text("mine")
+    assert "created S/Kunden" not in " ".join(cli("apply", status=3).stdout.split())
+    kept = {name: text for name, text in BEFORE.items() if name.startswith("kunden")}
+    assert tree(folder) == kept | {"kunden/mine.txt": "mine", "Hall.txt": "hall", "GPL.txt": "new"}
+    mine.unlink()
+    cli("apply")
+    assert tree(folder) == after

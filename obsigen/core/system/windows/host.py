@@ -40,7 +40,11 @@ _BEFORE = (
     "[Text.UTF8Encoding]::new() } catch {}\n"
 )
 # By itself, PowerShell gives 1 for any program that fails.
-_AFTER = "\n\nif (-not $?) { if ($LASTEXITCODE) { exit $LASTEXITCODE }; exit 1 }"
+_AFTER = "\n\nif (-not $?) { $Host.SetShouldExit($(if ($LASTEXITCODE) { $LASTEXITCODE } else { 1 })) }"
+# A table's first rows are held back until an object comes 300 ms later, and `exit` would drop them.
+_FLUSHED = (
+    "try {{ {}; $ranThrough = $true }} finally {{ if (-not $ranThrough) {{ Start-Sleep -m 320; '' }} }}"
+)
 # PowerShell would fill `$input` before the encoding is set, so it is kept from seeing that name at first.
 _WITH_INPUT = (
     "& { while ($null -ne ($text = [Console]::In.ReadLine())) { $text } } | & "
@@ -58,6 +62,8 @@ new_job = jobs.Job
 def shell_argv(line: str) -> tuple[str, ...]:
     """PowerShell 7 where an administrator has installed it, or else the one that Windows comes with."""
     script = line + _AFTER
+    if re.search(r"(?i)\bexit\b", line):
+        script = _FLUSHED.format(script)
     if re.search(r"(?i)\$\{?input\b", line):
         script = _WITH_INPUT.replace("SCRIPT", re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", script))
     shell = f"{api.known_folder('programs')}/PowerShell/7/pwsh.exe"

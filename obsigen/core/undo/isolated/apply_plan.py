@@ -118,6 +118,7 @@ def plan_apply(turn: StoredTurn, shares: Sequence[Share], *, force: bool) -> App
         while held != len(plan.conflicts):
             held = len(plan.conflicts)
             _hold_stranded(plan, tree)
+            _hold_twins(plan, tree, twins)
             _hold_sources(plan, renames)
             _hold_repositories(plan)
     return plan
@@ -208,6 +209,13 @@ def _hold_stranded(plan: ApplyPlan, tree: Tree) -> None:
                 stays = True
             if stays:
                 plan.hold(move.path, "it still holds files of yours")
+
+
+def _hold_twins(plan: ApplyPlan, tree: Tree, twins: set[str]) -> None:
+    moves = [(seen, move) for seen, move in plan.moves.items() if seen.casefold() in twins]
+    coming = (seen for seen, move in moves if move.verb == "created")
+    for seen in tree.stuck_twins(plan.moves, coming, (seen for seen, move in moves if move.clears)):
+        plan.hold(plan.moves[seen].path, ConflictReason.OTHER_CASE)
 
 
 def _hold_sources(plan: ApplyPlan, renames: dict[str, str]) -> None:

@@ -40,7 +40,7 @@ class ConflictReason(StrEnum):
     DATABASE_USED = "the database is open, or has later changes in its log"
     FOLDER_GONE = "its folder is gone"
     IN_THE_WAY = "a folder with other files is in its place"
-    OTHER_CASE = "a name was changed only in letter case, and all under it goes back together or not at all"
+    OTHER_CASE = "a folder renamed only in letter case changes as a whole, and with no later file in it"
     NO_COPY = "no copy was made of it"
     MOVED_AND_CHANGED = "moved without a copy, and changed since"
     MAY_HOLD_LOST = "may hold what is left of a file that has no copy"

@@ -6,7 +6,6 @@ First each path gets a step or a reason to be left alone. Then the steps are mad
 import time
 from collections.abc import Collection, Mapping, Set
 
-from obsigen.core.access.paths import is_within
 from obsigen.core.state.leases import unsaved_files
 from obsigen.core.undo.restore.companions import regroup, spare_databases, spare_repositories
 from obsigen.core.undo.restore.operations import ConflictReason, Goals, Method, Progress, RestorePlan, Step
@@ -311,19 +310,11 @@ def _require_empty_directories(plan: RestorePlan, tree: Tree, postponed: Set[str
 
 
 def _require_free_names(plan: RestorePlan, tree: Tree, twins: Set[str]) -> None:
-    """A name comes back only if its twin in another letter case goes. Otherwise all under both stays.
-
-    Half of such a rename can't be done: what went into the one folder would land in the other.
-    """
     steps = [(path, step) for path, step in plan.steps.items() if path.casefold() in twins] if twins else []
-    leaving = {path.casefold() for path, step in steps if step.method is Method.REMOVE}
     coming = (path for path, step in steps if step.target.exists and not step.found.exists)
-    taken = {
-        path.casefold() for path in coming if path.casefold() not in leaving and tree.glance(path).exists
-    }
-    for path in list(plan.steps) if taken else ():
-        if any(is_within(path.casefold(), top) for top in taken):
-            plan.leave(path, ConflictReason.OTHER_CASE)
+    leaving = (path for path, step in steps if step.method is Method.REMOVE)
+    for path in tree.stuck_twins(plan.steps, coming, leaving):
+        plan.leave(path, ConflictReason.OTHER_CASE)
 
 
 def _let_stay(plan: RestorePlan, directory: str) -> None:

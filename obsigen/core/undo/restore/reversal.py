@@ -116,34 +116,35 @@ class Reversal:
                 plan.steps.clear()  # with nothing to put back, the times of directories stay too
             self._verify_copies(plan)
             rows = self._keep_for_redo(plan, tree) if self._action == "undo" else []
-            self._log(plan)
+            log(announced := self._entry(plan))
             limit = [("only", *sorted(self._only))] if self._only or self._record.only else []
             manifest.add([*limit, ("status", f"{self._action}ing", time.time_ns(), 0), *rows])
             manifest.flush()
             Restorer(plan, tree, self._read, may_make_room=True).run(self._progress)
+            happened = self._entry(plan) if len(plan.left) != announced.conflicts else None
             rows = [*self._touched_rows(plan, tree), *self._retimed_rows(plan, tree), self._outcome_row(plan)]
             status = "undone" if self._action == "undo" else "done"
             manifest.add([*rows, ("status", status, time.time_ns(), len(plan.left))])
         manifest.flush()
+        if happened:
+            log(replace(happened, corrects=True))
         return self._report(plan)
 
-    def _log(self, plan: RestorePlan) -> None:
-        """Log before acting, with the state that the turn has if every step succeeds."""
+    def _entry(self, plan: RestorePlan) -> TurnUndone:
+        """For the log, with the state that the turn has if every step succeeds."""
         report, record = self._report(plan), self._record
         expected = replace(record, status="undoing" if self._action == "undo" else "redoing", outcomes=[])
         expected.undone, expected.kept = dict(record.undone), set(record.kept)
         expected.only = tuple(self._only)
         expected.apply(self._outcome_row(plan))
         expected.status = "done"
-        log(
-            TurnUndone(
-                turn=report.id,
-                action=self._action,
-                paths=len(report.outcomes),
-                conflicts=len(plan.left),
-                in_part=report.in_part or None,
-                state=standing_of(expected).reversal or "done",
-            )
+        return TurnUndone(
+            turn=report.id,
+            action=self._action,
+            paths=len(report.outcomes),
+            conflicts=len(plan.left),
+            in_part=report.in_part or None,
+            state=standing_of(expected).reversal or "done",
         )
 
     def _outcome_row(self, plan: RestorePlan) -> Row:

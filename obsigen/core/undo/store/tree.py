@@ -223,6 +223,21 @@ class Tree:
             return state if all(map(self._is_spelled_so, steps)) else ABSENT
         return state
 
+    def stuck_twins(self, paths: Iterable[str], coming: Iterable[str], leaving: Iterable[str]) -> list[str]:
+        """Those `paths` at or under a name that can't come, since its twin in another letter case stays.
+
+        Half of such a rename can't be done: what went into the one folder would land in the other.
+        """
+        freed = set(map(str.casefold, leaving))
+        taken = {
+            path.casefold() for path in coming if path.casefold() not in freed and self.glance(path).exists
+        }
+        return [
+            path
+            for path in paths
+            if taken and not taken.isdisjoint({path.casefold(), *ancestors([path.casefold()])})
+        ]
+
     def _is_spelled_so(self, path: str) -> bool:
         parent, _, name = path.rpartition("/")
         if parent not in self._names:
