@@ -88,11 +88,16 @@ def run_in_terminal(call: Call, command: Command, launch: ApprovedLaunch) -> Out
             if isinstance(dialogs := call.turn.device.asker, Dialogs):
                 dialogs.leave_terminal(relay.tell)
                 relay.on_ctrl_c = dialogs.withdraw  # a call that waits for consent takes no signal
-        running = start(call, command, replace(launch, terminal=terminal))
         # Ctrl-Z comes to us where the command does not have the keyboard, as after a pipe.
-        if (usual := signal.getsignal(signal.SIGTSTP)) is not signal.SIG_IGN:
-            signal.signal(signal.SIGTSTP, lambda *_: _suspend(running.process, relay))
+        usual, pressed_early = signal.getsignal(signal.SIGTSTP), list[int]()
+        if usual is not signal.SIG_IGN:
+            signal.signal(signal.SIGTSTP, lambda number, _: pressed_early.append(number))
             stack.callback(signal.signal, signal.SIGTSTP, usual)
+        running = start(call, command, replace(launch, terminal=terminal))
+        if usual is not signal.SIG_IGN:
+            signal.signal(signal.SIGTSTP, lambda *_: _suspend(running.process, relay))
+        if pressed_early:
+            _suspend(running.process, relay)
         if not running.process.wait(_BRIEF_SECONDS):
             announce(running, command)
         return running.wait(call.request)

@@ -11,7 +11,8 @@ from obsigen.core.access.launch import Launch
 from obsigen.core.base.errors import Problem
 from obsigen.core.fence.plan import Waiting
 from obsigen.core.fence.watch import Listener, WatchedParent
-from obsigen.core.state.control import is_paused
+from obsigen.core.state.control import is_paused, undo_lock
+from obsigen.core.system.storage import is_locked
 
 MOST_WAITING = 4
 WAITING_SECONDS = 60.0
@@ -119,7 +120,8 @@ class Ahead:
         try:
             # The command that needs what failed here will meet the failure again, and report it.
             with suppress(Problem, OSError):
-                ready = None if is_paused() else set_up()
+                # Bubblewrap would make again, to mount on it, a path that an undo is taking away.
+                ready = None if is_paused() or is_locked(undo_lock()) else set_up()
         finally:
             slot.ready.set_result(ready)
         if not slot.released.wait(WAITING_SECONDS):

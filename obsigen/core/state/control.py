@@ -29,6 +29,11 @@ def is_paused() -> bool:
     return True
 
 
+def undo_lock() -> Path:
+    """Held for the whole of an undo or a redo."""
+    return state_dir() / "undo/undo.lock"
+
+
 def save_pause() -> bool:
     """Writes the flag file, on a full disk too, and says whether it is there."""
     flag = state_dir() / "paused"

@@ -4,7 +4,7 @@ import pytest
 
 from obsigen.content.documents import jobs
 from obsigen.content.documents.worker import perform
-from tests.content.documents.making import letter, paragraph, run, table, workbook
+from tests.content.documents.making import letter, paragraph, revised, run, table, workbook
 
 ROWS = [["Part", "Cost"], ["Bolt", 1], ["Nut", 2]]
 
@@ -44,19 +44,19 @@ def test_a_document_by_paragraph():
     assert diff(old, new) == "@@ -2,3 +2,3 @@\n b\n-c\n+x\n d\n"
 
 
-def deck(*titles):
-    slides = "".join(f"# {title}\n\n- All about {title.split()[0]}\n\n" for title in titles)
-    return perform(jobs.MakeReport("pptx", slides), b"")[1]
+AGENDA = {"after_slide": 1, "markdown": "# Agenda\n- Results"}
+DATED = {"old": "Costs", "new": "Expenses in 2027"}
 
 
 @pytest.mark.parametrize(
-    ("titles", "summary"),
+    ("edits", "summary"),
     [
-        (["Costs 2027", "Plans"], "1 slide deleted (1); 1 slide changed (1)"),
-        (["Sales", "Agenda", "Costs 2027", "Plans"], "1 slide added (2); 1 slide changed (3)"),
-        (["Sales", "Costs 2027", "Agenda", "Plans"], "1 slide added (3); 1 slide changed (2)"),
+        ([DATED, {"delete_slide": 1}], "1 slide deleted (1); 1 slide changed (1)"),
+        ([DATED, AGENDA], "1 slide added (2); 1 slide changed (3)"),
+        ([{"delete_slide": 3}, AGENDA], "1 slide added (2); 1 slide deleted (3)"),
+        ([DATED, {"delete_slide": 3}, AGENDA], "1 slide added (2); 1 slide deleted (3); 1 slide changed (3)"),
     ],
 )
-def test_a_changed_slide_is_told_from_one_that_came_or_went_beside_it(titles, summary):
-    old, new = deck("Sales", "Costs", "Plans"), deck(*titles)
-    assert perform(jobs.Compare("a", len(old)), old + new)[0].summary == summary
+def test_a_changed_slide_is_told_from_one_that_came_or_went_beside_it(edits, summary):
+    old = perform(jobs.MakeReport("pptx", "# Sales\n\n# Costs\n\n# Plans\n\n# Thanks"), b"")[1]
+    assert perform(jobs.Compare("a", len(old)), old + revised(old, *edits)[1])[0].summary == summary

@@ -142,8 +142,9 @@ def test_setting_one_up_makes_nothing_where_a_command_has_moved_a_secret_away(
 
 def test_it_is_dropped_when_it_has_died_or_lost_its_directories(primed, home):
     run = primed()
+    init = run.first.parent()
     run.first.kill()
-    wait_until(lambda: not waiting())
+    wait_until(lambda: not (waiting() or os.path.exists(f"/proc/{init.pid}/root/")))
     assert run("echo ran") == (False, "ran\n")
     run = primed()
     for cache in (home / ".obsigen/cache/fence").glob("cache-*"):

@@ -143,6 +143,19 @@ def test_a_secret_gone_during_set_up_leaves_no_placeholder(shell, folder, monkey
 
 
 @linux_only
+def test_a_held_file_gone_during_set_up_leaves_no_placeholder(shell, folder, monkeypatch):
+    plant(folder, ".vscode/tasks.json", text="{}")
+
+    def as_bubblewrap_does():
+        (folder / ".vscode/tasks.json").rename(folder.parent / "gone")
+        (folder / ".vscode/tasks.json").touch(0o444)
+
+    during_set_up(monkeypatch, as_bubblewrap_does)
+    shell.ok("true")
+    assert tree(folder) == {".vscode": None}
+
+
+@linux_only
 def test_a_held_file_swapped_for_a_link_during_set_up_shows_nothing(shell, folder, home, monkeypatch):
     plant(home, "private/tasks.json")
     plant(folder, ".vscode/tasks.json", text="{}")

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from obsigen.content.documents.comparing.alignment import Pairs, best_first
 from obsigen.content.documents.comparing.sheets import Report, cell_texts, compare_sheets, signed
+from obsigen.content.documents.comparing.slides import slides_matched
 from obsigen.content.documents.formats.kinds import WORKBOOKS, kind_of
 from obsigen.content.documents.formats.sheets import Cell, Sheet
 from obsigen.content.documents.jobs import Compare, Compared, Read, Run, Selection
@@ -17,7 +17,6 @@ from obsigen.content.documents.reading.workbook import sheets_of
 from obsigen.core.base.redaction import redact
 from obsigen.core.base.visible import count_text, some_of
 
-_SLIDE = re.compile(r"(?m)^## Slide \d+")
 # A number such as 1,250.00 is one word, so that it is never shown half changed.
 _WORDS = re.compile(r"\d+(?:[.,]\d+)*|\w+|\s+|.")
 _MOST_WORDS = 3000  # matching them takes quadratic time
@@ -46,45 +45,9 @@ def compare(job: Compare, data: bytes) -> Compared:
             summary = f"{count_text(len(old or new), 'sheet')} ({some_of([one.name for one in old or new])})."
         return replace(compared, notes=[news] if news else [], summary=summary)
     texts = [_paragraphs(job.name, version) for version in versions]
-    texts[0], summary = _slides_matched(*texts)
+    texts[0], summary = slides_matched(texts[0], texts[1], versions)
     marked = list(marked_paragraphs(*texts))
     return Compared(diff=_patch(*texts), paragraphs=marked[:_MOST_LISTED], total=len(marked), summary=summary)
-
-
-def _slides_matched(old: list[str], new: list[str]) -> tuple[list[str], str]:
-    """The old lines with the slides that stay under their new numbers, and what came and went in words."""
-    before, after = (_SLIDE.split("".join(f"{line}\n" for line in lines))[1:] for lines in (old, new))
-    if not (before and after) or len(before) == len(after):
-        return old, ""
-    lines, told = list[str](), {"added": list[int](), "deleted": list[int](), "changed": list[int]()}
-    for step, start, end, new_start, new_end in difflib.SequenceMatcher(None, before, after).get_opcodes():
-        olds, news = range(start + 1, end + 1), range(new_start + 1, new_end + 1)
-        if step == "equal":
-            pairs = dict(zip(olds, news, strict=True))
-        else:
-            pairs = _most_alike({at: before[at - 1] for at in olds}, {at: after[at - 1] for at in news})
-            told["added"] += sorted(set(news) - set(pairs.values()))
-            told["deleted"] += sorted(set(olds) - pairs.keys())
-            told["changed"] += sorted(pairs.values())
-        for was in olds:
-            lines += f"## Slide {pairs.get(was, f'{was}, as it was')}{before[was - 1]}".splitlines()
-    phrases = (
-        f"{count_text(len(at), 'slide')} {verb} ({some_of(list(map(str, at)))})"
-        for verb, at in told.items()
-        if at
-    )
-    return lines, "; ".join(phrases)
-
-
-def _most_alike(old: dict[int, str], new: dict[int, str]) -> Pairs:
-    """Pairs texts by the words that they share."""
-    before, after = ({at: set(text.split()) for at, text in side.items()} for side in (old, new))
-
-    def rank(pair: tuple[int, int]) -> float:
-        one, other = before[pair[0]], after[pair[1]]
-        return -len(one & other) / (len(one | other) or 1)
-
-    return best_first(sorted(itertools.product(before, after), key=rank))
 
 
 def _compare_csv(old: str, new: str) -> Compared:
@@ -111,7 +74,7 @@ def _as_compared(report: Report) -> Compared:
 
 def paragraph_diff(name: str, old: bytes, new: bytes) -> str:
     before, after = _paragraphs(name, old), _paragraphs(name, new)
-    return _patch(_slides_matched(before, after)[0], after)
+    return _patch(slides_matched(before, after, (old, new))[0], after)
 
 
 def cell_lines(old_name: str, old: Cell, new_name: str, new: Cell) -> Iterator[str]:

@@ -274,7 +274,7 @@ def _is_read_only(path: str) -> bool:
 
 
 class Placeholders:
-    """If a path goes in the instant before it is masked, bubblewrap makes an empty one to mount on.
+    """If a path goes in the instant before it is masked or held, bubblewrap makes an empty one to mount on.
 
     Make this just before set-up. It notes what is there, so that it removes nothing of the user's.
     """

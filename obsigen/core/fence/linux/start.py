@@ -157,7 +157,7 @@ def start_in_bubblewrap(
         mounts = fence.lay_out(make_plan())
         late = {target for _, target in mounts.late}
         placeholders = Placeholders(
-            place for place, mask in mounts.movable if mask and place.rule and place.path not in late
+            place for place, _ in mounts.movable if place.rule and place.path not in late
         )
         _set_up(options, launch, mounts, fence.variables, joined=network is not None)
         if (pid := waiting_process(fence.streams)) and mount_late(pid, mounts.late):

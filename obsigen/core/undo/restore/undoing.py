@@ -9,6 +9,7 @@ from obsigen.core.access.retention import kept_text
 from obsigen.core.access.share import Share, load_settings
 from obsigen.core.base.errors import Problem
 from obsigen.core.base.visible import visible
+from obsigen.core.state.control import undo_lock
 from obsigen.core.state.leases import end_live_turn
 from obsigen.core.system import fs
 from obsigen.core.system.storage import is_locked, locked
@@ -33,7 +34,6 @@ from obsigen.core.undo.store.completion import (
 from obsigen.core.undo.store.copies import Copies
 from obsigen.core.undo.store.layout import (
     files_in,
-    in_store,
     manifests_dir,
     spending_reserve,
     store_dir,
@@ -139,7 +139,7 @@ def _reverse(
 @contextmanager
 def _one_at_a_time() -> Iterator[None]:
     try:
-        with spending_reserve(), locked(in_store("undo.lock")):
+        with spending_reserve(), locked(undo_lock()):
             yield
     except OSError as error:
         raise Problem(
