@@ -51,10 +51,13 @@ DATED = {"old": "Costs", "new": "Expenses in 2027"}
 @pytest.mark.parametrize(
     ("edits", "summary"),
     [
-        ([DATED, {"delete_slide": 1}], "1 slide deleted (1); 1 slide changed (1)"),
+        ([DATED, {"delete_slide": 1}], "1 slide deleted (formerly 1); 1 slide changed (1)"),
         ([DATED, AGENDA], "1 slide added (2); 1 slide changed (3)"),
-        ([{"delete_slide": 3}, AGENDA], "1 slide added (2); 1 slide deleted (3)"),
-        ([DATED, {"delete_slide": 3}, AGENDA], "1 slide added (2); 1 slide deleted (3); 1 slide changed (3)"),
+        ([{"delete_slide": 3}, AGENDA], "1 slide added (2); 1 slide deleted (formerly 3)"),
+        (
+            [DATED, {"delete_slide": 3}, AGENDA],
+            "1 slide added (2); 1 slide deleted (formerly 3); 1 slide changed (3)",
+        ),
     ],
 )
 def test_a_changed_slide_is_told_from_one_that_came_or_went_beside_it(edits, summary):

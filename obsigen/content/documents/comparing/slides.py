@@ -31,7 +31,8 @@ def slides_matched(old: list[str], new: list[str], files: Sequence[bytes]) -> tu
         f"## Slide {pairs.get(was, f'{was}, as it was')}{text}" for was, (text, _) in before.items()
     )
     phrases = (
-        f"{count_text(len(at), 'slide')} {verb} ({some_of(list(map(str, at)))})"
+        f"{count_text(len(at), 'slide')} {verb} "
+        f"({'formerly ' * (verb == 'deleted')}{some_of(list(map(str, at)))})"
         for verb, at in told.items()
         if at
     )
