@@ -212,7 +212,7 @@ def _hold_stranded(plan: ApplyPlan, tree: Tree) -> None:
 
 
 def _hold_twins(plan: ApplyPlan, tree: Tree, twins: set[str]) -> None:
-    moves = [(seen, move) for seen, move in plan.moves.items() if seen.casefold() in twins]
+    moves = [(seen, move) for seen, move in plan.moves.items() if seen.casefold() in twins] if twins else []
     coming = (seen for seen, move in moves if move.verb == "created")
     for seen in tree.stuck_twins(plan.moves, coming, (seen for seen, move in moves if move.clears)):
         plan.hold(plan.moves[seen].path, ConflictReason.OTHER_CASE)

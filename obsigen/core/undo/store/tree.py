@@ -232,10 +232,10 @@ class Tree:
         taken = {
             path.casefold() for path in coming if path.casefold() not in freed and self.glance(path).exists
         }
+        if not taken:
+            return []
         return [
-            path
-            for path in paths
-            if taken and not taken.isdisjoint({path.casefold(), *ancestors([path.casefold()])})
+            path for path in paths if not taken.isdisjoint({path.casefold(), *ancestors([path.casefold()])})
         ]
 
     def _is_spelled_so(self, path: str) -> bool:

@@ -166,8 +166,7 @@ def _subtotalled(cells: Range, *, skips_hidden: bool) -> Iterator[Value]:
 def sum_of_products(*blocks: Block) -> float:
     require(len({block.size for block in blocks}) == 1, VALUE)
     if len(blocks) == 1:
-        fail_on_errors(values := list(values_of(blocks[0])))
-        return total(numbers_among(values))
+        return total(numbers_among(values_of(blocks[0])))
     first, *others = every = [block.cells() for block in blocks]
     fail_on_errors(value for cells in every for value in cells.values())
     products = []
