@@ -24,6 +24,8 @@ _CHUNK_BYTES = 1 << 16
 _LAST_CHUNKS = 64
 GRACE_SECONDS = 1.8
 """From SIGTERM to SIGKILL, so that all is gone within two seconds."""
+_LINGER_SECONDS = 0.5
+"""For helpers that end by themselves just after the command, as `> >(tee log)` and git's do."""
 _POLL_SECONDS = 0.005
 _KILLED, _TERMINATED = 137, 143
 _STRAYS = (
@@ -285,10 +287,11 @@ class Process:
             pause = min(self._kill_at or deadline, next_count) - time.monotonic()
             ready = dict(pipes.poll((_POLL_SECONDS if is_over else max(0, pause)) * 1000))
             if started.over in ready:
-                is_over = True
+                is_over, deadline = True, time.monotonic() + _LINGER_SECONDS
                 pipes.unregister(started.over)
+            is_late = self._kill_at is None and time.monotonic() >= deadline
             # The search for strays can be slow, so it waits while there is output to read.
-            if is_over and (started.over in ready or not ready) and not family.has_strays():
+            if is_over and (started.over in ready or not ready or is_late) and not family.has_strays():
                 return
             for number in [number for number, fd in ours.items() if fd in ready]:
                 if number == 0:
@@ -296,9 +299,9 @@ class Process:
                 if not (self._receive(number, ours[number]) if number else unsent):
                     pipes.unregister(ours[number])
                     os.close(ours.pop(number))
-            if self._kill_at is None and is_over:
+            if is_late and is_over:
                 self._stop_strays()
-            elif self._kill_at is None and time.monotonic() >= deadline:
+            elif is_late:
                 self._timed_out = True
                 self._note_stop(f"ran for its {seconds:g} s", "Give a larger timeout_s if it needs more.")
                 self.stop()

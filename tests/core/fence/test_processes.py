@@ -128,6 +128,14 @@ def test_a_stray_child_is_stopped_and_the_result_says_so(shell, sleepers, how):
     assert getattr(shell, how)("true & wait; exit 3").notes == ()
 
 
+@pytest.mark.parametrize("how", ["run", "outside"])
+def test_a_helper_that_ends_just_after_the_command_finishes_its_work(shell, folder, how, monkeypatch):
+    monkeypatch.setattr("obsigen.core.fence.process._LINGER_SECONDS", 60)  # for a busy computer
+    outcome = getattr(shell, how)("bash -c 'seq 3 > >(sleep 0.1; tee log)'")
+    assert (outcome.stdout, outcome.exit_code, outcome.notes) == ("1\n2\n3\n", 0, ())
+    assert (folder / "log").read_text() == "1\n2\n3\n"
+
+
 def test_a_command_outlives_the_thread_that_asked_for_it(shell, folder):
     with ThreadPoolExecutor(1) as worker:
         process = worker.submit(shell.start, "until test -e go; do sleep 0.05; done; echo ok").result()
