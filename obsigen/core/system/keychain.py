@@ -142,11 +142,16 @@ class _SecretService:
         import secretstorage
         from jeepney import DBusErrorResponse
         from jeepney.io.blocking import open_dbus_connection
-        from secretstorage.util import add_match_rules
+        from secretstorage.collection import SERVICE_IFACE
+        from secretstorage.defines import SS_PATH
+        from secretstorage.util import DBusAddressWrapper, add_match_rules
 
         try:
             with open_dbus_connection(address, auth_timeout=_ANSWER_WAIT_S) as bus:
                 add_match_rules(bus)
+                # GNOME Keyring notes a new caller late, and now and then aborts if the first message reads a
+                # property or opens a session. This one does no harm when it comes too early.
+                DBusAddressWrapper(SS_PATH, SERVICE_IFACE, bus).call("ReadAlias", "s", "default")
                 yield secretstorage.Collection(bus)
         except (
             secretstorage.LockedException,

@@ -3,7 +3,7 @@
 import os
 import socket
 import subprocess
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -60,6 +60,14 @@ def private_bus(directory):
             bus.wait()
 
 
+def _default_collection(bus):
+    """By its alias, since the daemon may abort if a caller's first message reads a property."""
+    import secretstorage
+
+    with suppress(secretstorage.ItemNotFoundException):
+        return secretstorage.get_collection_by_alias(bus, "default")
+
+
 @contextmanager
 def gnome_keyring(directory):
     """Unlocked, on the bus that the environment names."""
@@ -76,7 +84,7 @@ def gnome_keyring(directory):
         daemon.stdin.write(b"made-up password")
         daemon.stdin.close()
         wait_until(lambda: secretstorage.check_service_availability(bus))
-        collection = secretstorage.Collection(bus)
+        collection = wait_until(lambda: _default_collection(bus))
         yield SimpleNamespace(
             process=daemon,
             lock=collection.lock,

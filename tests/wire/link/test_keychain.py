@@ -1,5 +1,6 @@
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -50,6 +51,20 @@ def test_a_locked_keychain_is_never_taken_for_an_empty_one(keyring):
     ):
         with pytest.raises(keychain.KeychainLocked):
             action("a")
+
+
+def test_the_first_message_is_none_that_can_abort_gnome_keyring(bus):
+    from jeepney import HeaderFields, MessageType, message_bus, new_error
+    from jeepney.io.blocking import open_dbus_connection
+
+    with open_dbus_connection() as service, ThreadPoolExecutor() as pool:
+        service.send_and_get_reply(message_bus.RequestName("org.freedesktop.secrets"))
+        state = pool.submit(keychain.keychain_state)
+        first = service.receive(timeout=60)
+        while first.header.message_type is not MessageType.method_call:
+            first = service.receive(timeout=60)
+        service.send(new_error(first, "org.freedesktop.DBus.Error.NotSupported"))
+    assert (first.header.fields[HeaderFields.member], state.result()) == ("ReadAlias", "absent")
 
 
 def test_a_keychain_that_hangs_is_given_up_on(keyring, monkeypatch):
