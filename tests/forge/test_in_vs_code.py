@@ -317,7 +317,7 @@ def answers_in_every_way(scene):
     assert {"README.md", "handed", "prices.py"} & tree(folder).keys() == {"README.md", "prices.py"}
     terminal = code.page.locator(".terminal-wrapper.active")
     terminal.click()
-    code.press("Control+c")
+    code.press("Control+u")  # not Ctrl-C: its signal races with the keys that follow
     code.page.keyboard.type("obsigen-runtime turns\n")  # which the Runtime's messages may advise
     expect(terminal).to_contain_text("CHANGES")
     code.command("Kill All Terminals")
