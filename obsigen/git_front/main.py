@@ -101,4 +101,7 @@ def _view_variables(git: Sequence[str], rest: Sequence[str], fence: "dict[str, A
     # What the command itself has added since it began is only among the real ones, which are looked at last.
     real = {} if fence["unasked"] else {"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{directory}/objects"'}
     settings = f"{os.environ.get('GIT_CONFIG_PARAMETERS', '')} 'core.multiPackIndex=false'".lstrip()
+    # git would count each object twice, and so make short ids longer.
+    if real and (short := subprocess.run([*git, "rev-parse", "--short", "HEAD"], capture_output=True).stdout):
+        settings += f" 'core.abbrev={len(short.strip())}'"
     return {"GIT_OBJECT_DIRECTORY": views[directory], "GIT_CONFIG_PARAMETERS": settings, **real}

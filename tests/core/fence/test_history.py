@@ -94,6 +94,18 @@ def test_the_objects_own_bytes_are_out_of_reach(project):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("setting", "length"), [("auto", 7), ("10", 10)])
+def test_short_ids_are_as_long_as_outside(project, cli, setting, length):
+    """With twice as many objects, git would take eight digits."""
+    blobs = r"seq 10000 19999 | sed 's/.*/blob\ndata 5\n&/' | git fast-import --quiet"
+    outside(project, f"{blobs}; git config core.abbrev {setting}")
+    cli("share", project, "--ask", "outside")
+    with Device() as device:
+        short = output(device, "touch x; git log -1 --format=%h")
+    assert (short, len(short.strip())) == (outside(project, "git log -1 --format=%h"), length)
+
+
+@pytest.mark.slow
 def test_an_approved_line_commits_the_real_history_and_prints_the_view(project, cli):
     cli("share", project, "--ask", "outside")
     outside(project, "git reset -q --hard; git config alias.changes 'log -p'")
