@@ -137,6 +137,23 @@ def test_a_sort_takes_along_comments_and_the_formulas_that_read_one_record(sales
     assert pointers(after)["comment"] == ["B2"] and values(after, "Report")[1][0] == 30
 
 
+@pytest.mark.parametrize("others", [0, 60], ids=["among the results shown", "past them"])
+def test_the_reply_gives_no_value_that_a_later_step_changed(others):
+    summary = {"op": "add_sheet", "name": "Sum", "rows": [[{"formula": "=SUM(Data!A1:A2)"}]]}
+    before = table([[1, *["=A1"] * others], [2]])
+    written, after = restructured(before, summary, cells=[{"sheet": "Data", "cell": "A1", "value": 40}])
+    told = [line for line in written.diff.splitlines() if "Sum!A1" in line]
+    assert (told, values(after, "Sum")) == (["+Sum!A1: =SUM(Data!A1:A2) → 42"], [[42]])
+
+
+def test_the_reply_takes_no_moved_formula_for_the_one_that_was_in_its_place():
+    rows = [[{"formula": "=Data!A1+1"}], [{"formula": "=Data!A1+2"}]]
+    steps = {"op": "add_sheet", "name": "Sum", "rows": rows}, {"op": "delete_rows", "sheet": "Sum", "at": 1}
+    written, _ = restructured(table([[1]]), *steps, cells=[{"sheet": "Data", "cell": "A1", "value": 40}])
+    told = [line for line in written.diff.splitlines() if line.startswith("+Sum!A1")]
+    assert told == ["+Sum!A1: =Data!A1+1 → 2", "+Sum!A1: =Data!A1+2 → 42"]
+
+
 def test_a_deleted_row_leaves_the_ranges_and_one_in_use_is_refused(sales):
     written, after = restructured(sales, {"op": "delete_rows", "sheet": "Data", "at": 2})
     assert "It began with: Jan" in written.diff and pointers(after)["chart"] == "Data!$B$2:$B$3"

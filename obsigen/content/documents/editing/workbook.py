@@ -1,12 +1,11 @@
 """Sets cells of an xlsx workbook, and brings the formulas that depend on them up to date."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from obsigen.content.documents.calculation.dependents import Dependents, is_made_from
 from obsigen.content.documents.calculation.recalculation import outcome_notes, recalculate, refuse_blocked
-from obsigen.content.documents.comparing.changes import cell_lines
 from obsigen.content.documents.editing.cells import SheetEdit, with_spill_record
 from obsigen.content.documents.editing.date_formats import date_styles
 from obsigen.content.documents.editing.growth import Growth, extended_cell, grown_parts, growths
@@ -24,9 +23,9 @@ from obsigen.content.documents.formats.sheet_xml import (
 )
 from obsigen.content.documents.formats.sheets import (
     Area,
+    Cell,
     Place,
     Position,
-    place_name,
     places,
 )
 from obsigen.content.documents.formats.xlsx import StoredCell, Value, Workbook
@@ -53,11 +52,20 @@ class _Change:
     notes: list[str] = field(default_factory=list)
 
 
+@dataclass(slots=True)
+class ShownCell:
+    place: Place
+    old: Cell
+    new: Cell
+
+
 @dataclass(frozen=True, slots=True)
 class Edited:
     book: Workbook
     notes: list[str]
-    diff: list[str]
+    shown: list[ShownCell]
+    left_out: list[str]
+    """Lines that count the cells which are not shown."""
     values: dict[Place, Value]
     """Of the cells that were written, and of the formulas that have a new result."""
     before: dict[Place, StoredCell]
@@ -93,7 +101,7 @@ def set_cells(
     if styles:
         change.new |= {at: change.new[at]._replace(style=style) for at, style in styles.items()}
         edited = edited.with_parts(sheet_parts(edited, {at: change.new[at] for at in styles}))
-    diff = list(_diff_lines(edited, change, outcome.changes))
+    shown, left_out = _shown_cells(edited, change, outcome.changes)
     values = {at: cell.value for changes in (change.new, outcome.changes) for at, cell in changes.items()}
     before = {at: change.formulas[at] for at in outcome.changes.keys() & change.formulas.keys()}
     del change
@@ -102,7 +110,7 @@ def set_cells(
         parts |= calculated_on_opening(edited)
     elif edited.zero_is_unsure:
         parts[edited.part] = with_real_zeros(edited.package.read(edited.part))
-    return Edited(edited.with_parts(parts), notes, diff, values, before)
+    return Edited(edited.with_parts(parts), notes, shown, left_out, values, before)
 
 
 def _planned(book: Workbook, wanted: Wanted, grown: list[Growth]) -> tuple[Workbook, _Change]:
@@ -211,20 +219,20 @@ def _stale_pivots(
     return parts
 
 
-def _diff_lines(book: Workbook, change: _Change, changes: Mapping[Place, CellChange]) -> Iterator[str]:
+def _shown_cells(
+    book: Workbook, change: _Change, changes: Mapping[Place, CellChange]
+) -> tuple[list[ShownCell], list[str]]:
     # Formulas go first, since the many cells of one array or what-if table would crowd them out.
     results = sorted(changes.keys() - change.new.keys(), key=lambda at: (at not in change.formulas, at))
-    written = list(change.new)
+    written, shown = list(change.new), []
     for place in (*written[:_CELLS_SHOWN], *sorted(results[:_RESULTS_SHOWN])):
         before = change.old.get(place) or change.formulas.get(place) or StoredCell(*place[1:])
-        after, name = change.new.get(place, before), place_name(place)
+        after = change.new.get(place, before)
         if place in changes:
             after = after._replace(value=changes[place].value)
         if place in change.new or after != before or not before.formula:
             is_filled_in = before.formula and before.value is None  # by a step, a moment ago
             old = StoredCell(*place[1:]) if is_filled_in else before
-            yield from cell_lines(name, book.cell(old), name, book.cell(after))
-    if len(written) > _CELLS_SHOWN:
-        yield f"  and {len(written) - _CELLS_SHOWN:,} more cells"
-    if len(results) > _RESULTS_SHOWN:
-        yield f"  and {len(results) - _RESULTS_SHOWN:,} more formulas"
+            shown.append(ShownCell(place, book.cell(old), book.cell(after)))
+    more = {"cells": len(written) - _CELLS_SHOWN, "formulas": len(results) - _RESULTS_SHOWN}
+    return shown, [f"  and {count:,} more {kind}" for kind, count in more.items() if count > 0]

@@ -15,6 +15,7 @@ from obsigen.content.documents.formats.xlsx import Error, StoredCell, Workbook
 from obsigen.content.documents.jobs import EditCells, Fault, Step, Written
 from obsigen.content.documents.restructuring import charts, formatting, lines, ordering, sheets, writing
 from obsigen.content.documents.restructuring.draft import Draft, refused
+from obsigen.content.documents.restructuring.reply import Reply
 
 _NOTES = 20
 _STEPS: dict[str, Callable[[Draft, Step], str]] = {
@@ -36,12 +37,12 @@ _COUNTING = {"OFFSET": (1, 2), "INDEX": (1, 2), "VLOOKUP": (2,), "HLOOKUP": (2,)
 
 def edit_workbook(job: EditCells, data: bytes, *, use_libreoffice: bool = True) -> tuple[Written, bytes]:
     book = open_workbook(data, changes_sheets=any(step.op.endswith("_sheet") for step in job.steps))
-    notes, told = list[str](), list[str]()
+    notes, reply = list[str](), Reply()
     insert = partial(lines.insert_lines, is_filled_later=lines.has_figures(job.edits))
     for number, step in enumerate(job.steps, 1):
         try:
-            told.append(_STEPS.get(step.op, insert)(draft := Draft(book), step))
-            book = _settled(draft, notes, told, use_libreoffice)
+            reply.say(_STEPS.get(step.op, insert)(draft := Draft(book), step))
+            book = _settled(draft, notes, reply, use_libreoffice)
         except Fault as fault:
             is_alone = len(job.steps) == 1 and not job.edits
             which = "" if is_alone else f" That was step {number}, {step.op}; no step was kept."
@@ -49,12 +50,12 @@ def edit_workbook(job: EditCells, data: bytes, *, use_libreoffice: bool = True) 
     if job.edits:
         writing.write(draft := Draft(book), job.edits)
         lines.join_written_lines(draft)
-        book = _settled(draft, notes, told, use_libreoffice)
+        book = _settled(draft, notes, reply, use_libreoffice)
     notes = [*list(dict.fromkeys(notes))[:_NOTES], *book.package.signature_notes()]
     deletes = any(step.op.startswith(("delete", "remove")) for step in job.steps)
     saved = book.package.data
     intended = intended_change(data, saved) if deletes else {}
-    return Written(notes, shortened(iter(told)), intended=dict(intended)), saved
+    return Written(notes, shortened(reply.lines()), intended=dict(intended)), saved
 
 
 def open_workbook(data: bytes, *, changes_sheets: bool) -> Workbook:
@@ -69,10 +70,11 @@ def open_workbook(data: bytes, *, changes_sheets: bool) -> Workbook:
     return book
 
 
-def _settled(draft: Draft, notes: list[str], told: list[str], use_libreoffice: bool) -> Workbook:
+def _settled(draft: Draft, notes: list[str], reply: Reply, use_libreoffice: bool) -> Workbook:
     """Writes the step's cells, and brings formulas, charts and widths up to date."""
     book, cells, changed = draft.saved(), draft.cells, set[Place]()
     notes += draft.notes
+    reply.keep_places_on({sheet.name for sheet in book.sheets} - {name for name, _ in draft.moved})
     if cells:
         writing.prepare(before := Draft(book, cells=cells))
         book = before.saved()
@@ -82,7 +84,7 @@ def _settled(draft: Draft, notes: list[str], told: list[str], use_libreoffice: b
         _check_results(draft, edited)
         book, changed = edited.book, set(edited.values)
         notes += edited.notes
-        told += edited.diff
+        reply.add(edited)
 
     def has_changed(sheet: str, area: Area) -> bool:
         has_moved = any(name == sheet and area.overlap(cells) for name, cells in draft.moved)
