@@ -82,6 +82,7 @@ def stops_and_undoes_with_no_tenant(scene):
     code.open_file("README.md")
     code.button("Attach").click()
     code.pick("The open file")
+    expect(code.button("Remove README.md")).to_be_visible()
     scene.tenant.stop()
     try:
         expect(code.turn.locator(".progress")).to_contain_text("Waiting for the tenant")

@@ -13,6 +13,7 @@ from pathlib import Path
 from obsigen.core.system import doorbell, fs
 from obsigen.core.system.storage import open_private, state_dir
 
+UNDO_STORE = "undo"
 _ANSWER_SECONDS = 3
 
 _paused_in_memory = False
@@ -31,7 +32,7 @@ def is_paused() -> bool:
 
 def undo_lock() -> Path:
     """Held for the whole of an undo or a redo."""
-    return state_dir() / "undo/undo.lock"
+    return state_dir() / UNDO_STORE / "undo.lock"
 
 
 def save_pause() -> bool:

@@ -10,6 +10,8 @@ import pytest
 from harness.observing import tree, wait_until
 from obsigen.core.fence import ahead
 from obsigen.core.fence.environment import fenced_environment
+from obsigen.core.state.control import undo_lock
+from obsigen.core.system.storage import locked
 from tests.core.fence.conftest import linux_only, plant
 
 pytestmark = linux_only
@@ -138,6 +140,14 @@ def test_setting_one_up_makes_nothing_where_a_command_has_moved_a_secret_away(
     shell.ok("true")
     wait_until(lambda: all(slot.ready.done() for slot in shell.fence.ahead._slots.values()))
     assert sorted(os.listdir(folder)) == left
+
+
+def test_none_is_set_up_while_an_undo_is_at_work(shell, primed):
+    with locked(undo_lock()):
+        shell.ok("true")
+        (slot,) = shell.fence.ahead._slots.values()
+        assert (slot.ready.result(60), waiting()) == (None, {})
+    assert primed()("echo ran") == (True, "ran\n")
 
 
 def test_it_is_dropped_when_it_has_died_or_lost_its_directories(primed, home):

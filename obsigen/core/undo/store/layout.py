@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from dataclasses import dataclass
 from pathlib import Path
 
+from obsigen.core.state.control import UNDO_STORE
 from obsigen.core.system import fs
 from obsigen.core.system.host import host
 from obsigen.core.system.storage import fixed_path, locked, open_private, state_dir
@@ -23,7 +24,7 @@ def store_dir() -> Path:
 
 
 def in_store(name: str) -> Path:
-    return fixed_path(state_dir(), f"undo/{name}")
+    return fixed_path(state_dir(), f"{UNDO_STORE}/{name}")
 
 
 def manifests_dir() -> Path:
