@@ -163,6 +163,6 @@ def ended(turn):
 
 def assert_in_reach(page, element):
     """Neither it nor anything else needs scrolling sideways."""
-    box = element.bounding_box()
+    box = wait_until(element.bounding_box)  # it has none if the page has just drawn it anew
     assert 0 <= box["x"] <= box["x"] + box["width"] <= page.viewport_size["width"]
     assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]

@@ -206,7 +206,7 @@ def test_a_result_is_linked_compared_read_and_opened(office, any_page):
     turn.get_by_role("link", name="the report").click()
     page.get_by_role("link", name="Next").first.click()
     expect(page.get_by_label("Pages").first).to_contain_text("Page 2 of")
-    assert page.locator("img.sheet").evaluate("sheet => sheet.naturalWidth") > 500
+    assert wait_until(lambda: page.locator("img.sheet").evaluate("sheet => sheet.naturalWidth")) > 500
     assert page.locator("img.sheet").bounding_box()["width"] > 0.8 * page.viewport_size["width"]
     keep_picture(page, "reader")
     confirm(office, page.locator(".reader"), "Show in folder")

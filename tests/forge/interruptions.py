@@ -30,16 +30,16 @@ def keeps_a_running_turn_in_sight_at_any_width(scene):
     for width in (300, 200):
         code.resize_panel(width)
         wait_until(lambda width=width: code.panel.locator("body").evaluate("() => innerWidth") <= width)
-        assert number.evaluate(COUNT_LINES) == 1
-        assert code.fits(code.turn.locator("table"))
-        assert code.fits(code.button("Stop"))
+        assert wait_until(lambda: number.evaluate(COUNT_LINES)) == 1
+        code.expect_in_sight(code.turn.locator("table"))
+        code.expect_in_sight(code.button("Stop"))
     snap(scene, "narrow")
 
     code.new_conversation()
     elsewhere = code.panel.get_by_label("Running in another conversation")
     expect(elsewhere).to_contain_text("Count the stock")
     expect(code.status).to_contain_text("turn running")
-    assert code.fits(code.button("Stop"))
+    code.expect_in_sight(code.button("Stop"))
     snap(scene, "narrow-elsewhere")
     code.button("Show").click()
     expect(code.turn).to_contain_text("Darjeeling")

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect
 
+from harness.observing import wait_until
+
 
 class Workbench:
     def __init__(self, page):
@@ -66,12 +68,13 @@ class Workbench:
         self.page.reload()
         expect(self.status).to_be_visible()
 
-    def fits(self, control):
-        """Whether all of it is inside the panel."""
-        return control.evaluate(
+    def expect_in_sight(self, control):
+        """All of it is inside the panel, once that has been laid out."""
+        fits = (
             "(each) => { const box = each.getBoundingClientRect(); "
             "return box.width > 0 && box.left >= 0 && box.right <= innerWidth && box.bottom <= innerHeight }"
         )
+        wait_until(lambda: control.evaluate(fits))
 
     def resize_panel(self, width):
         edge = self.page.locator(".part.sidebar").bounding_box()
