@@ -7,7 +7,7 @@ import os
 import re
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatch
@@ -44,7 +44,7 @@ from obsigen.core.access.rules import SECRET_NAME, hidden_by
 from obsigen.core.access.share import Asking, Network, Share
 from obsigen.core.access.shell.classes import Command
 from obsigen.core.access.shell.programs import Risk
-from obsigen.core.access.survey import linked_rules
+from obsigen.core.access.survey import autorun_targets, linked_rules
 from obsigen.core.base.errors import Code, Refusal
 from obsigen.core.base.profiles import load_profile
 from obsigen.core.fence.home.sources import download_hosts, hosts_in, removed_folders, runs_husky
@@ -225,18 +225,21 @@ def _as_it_will_run(call: Call, command: Command, cwd: SharedPath, launch: Launc
         command = replace(command, sources=download_hosts(command, cwd, launch.shares))
     if command.changes_settings and not call.journal.stops_calls(launch.outside_fence):
         command = replace(command, changes_autorun=True)  # only the watcher can tell which ones change
-    if folders := list(removed_folders(command, cwd)):
-        guards = call.turn.device.fence.planner.entries(replace(launch, made=call.journal.has_made))
-        held = (
-            f"{share.root}/{entry.relative}"
-            for share in guards
-            for entry in guards[share]
-            if entry.rule.kind is Kind.AUTORUN
-        )
-        # A folder above a held file can't be unpinned while the command runs, which would stop it halfway.
-        if any(is_within(path, folder) for path in held for folder in folders):
-            command = replace(command, changes_autorun=True)
+    # A folder above a held file can't be unpinned while the command runs, which would stop it halfway.
+    folders = list(removed_folders(command, cwd))
+    if folders and any(is_within(path, folder) for path in _held(call, launch) for folder in folders):
+        command = replace(command, changes_autorun=True)
     return replace(command, installs_hooks=runs_husky(command, cwd, launch.shares))
+
+
+def _held(call: Call, launch: Launch) -> Iterator[str]:
+    """The autorun files: those that are so by name, and the scripts that these run."""
+    guards = call.turn.device.fence.planner.entries(replace(launch, made=call.journal.has_made))
+    for share, entries in guards.items():
+        yield from (f"{share.root}/{entry.relative}" for entry in entries if entry.rule.kind is Kind.AUTORUN)
+        for target, _ in autorun_targets(share, entries, launch.all_shares):
+            if (path := locate(target, launch.all_shares)) and os.path.lexists(path.absolute):
+                yield path.absolute
 
 
 def _would_have_asked(turn: Turn, launch: Launch, judge: Callable[[Share], Decision]) -> list[Share]:

@@ -158,6 +158,19 @@ def test_a_folder_with_held_files_goes_whole_after_one_question(answered, projec
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("line", ["rm -rf checks && touch next", "mv checks moved && touch next"])
+def test_so_does_a_folder_with_a_script_that_a_hook_runs(answered, project, line):
+    put(project, {".husky/pre-commit": "sh checks/style.sh\n", "checks/style.sh": "1\n", "checks/a": "1\n"})
+    shell(project, "git config core.hooksPath .husky/_")
+    _, result = answered(line, "run")
+    assert (result["exit_code"], (project / "checks").exists(), (project / "next").exists()) == (
+        0,
+        False,
+        True,
+    )
+
+
+@pytest.mark.slow
 def test_checking_all_files_asks_once_though_the_hooks_open_each_for_writing(answered, project):
     put(project, {"bin/pre-commit": "#!/bin/sh\nfor f in $(git ls-files); do : <> $f; done\n"})
     (project / "bin/pre-commit").chmod(0o755)
