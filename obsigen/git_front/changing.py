@@ -12,6 +12,10 @@ from .reach import Reach
 from .repository import Repository, run, say
 from .words import Words, changes_settings, deletes_branches
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 _REFUSED = 128
 # The skip-worktree bit would only make these refuse the file, or show it as marked.
 _UNSKIPPED = ("mv", "rm", "ls-files", "check-ignore", "update-index", "sparse-checkout")
@@ -54,6 +58,7 @@ def _check(reach: Reach, skipped: set[str], arguments: Sequence[str]) -> None:
         written.add(f"{common}/config")
     _check_files(repository, reach.words, written, recorded, arguments)
     _check_worktree(repository, reach.words)
+    _check_copies(repository, reach.copied())
     if left_out:
         say(f"git: left out, because they are masked: {', '.join(left_out)}")
 
@@ -87,9 +92,7 @@ def _check_files(
                 continue
             rule = fence["rules"][fence[kind][path]]
             if rule["remedy"]:
-                quoted = os.path.relpath(path, rule["share"]).replace("'", r"'\''")
-                cause = f"is {'masked' if kind == 'masked' else 'read-only'}: {rule['reason']}"
-                _refuse_file(repository, verb, path, cause, rule["remedy"].replace("\0", quoted))
+                _refuse_by_rule(repository, verb, kind, path)
             need_consent.append((os.path.normpath(os.path.join(repository.top, name)), rule["reason"]))
     for path in (os.path.normpath(os.path.join(repository.top, name)) for name in written):
         if not os.path.lexists(path) and not re.search(fence["packages"], path):
@@ -110,6 +113,23 @@ def _check_files(
     again = shlex.join(["git", "-c", f"{CONSENT_OPTION}={path}", *arguments])
     remedy = f"To have them asked, run: {again}" if fence["can_ask"] else "They can run it outside the fence."
     _refuse_file(repository, "change", path, f"takes the user's consent: {reason}", remedy, path)
+
+
+def check_clone(git: Sequence[str], words: Words, fence: "dict[str, Any]") -> None:
+    """A clone takes the whole history, whatever it checks out."""
+    for word in words.operands + words.paths:
+        source = Repository([*git, "-C", re.sub(r"^file://|(^|/)\.git/?$", "", word) or "."], fence)
+        if source.is_shared and not source.prefix:
+            _check_copies(source, source.masked)
+
+
+def _check_copies(repository: Repository, names: Iterable[str]) -> None:
+    """No mask follows a copy. A file with a secret name may be copied, since its values are redacted."""
+    fence = repository.fence
+    for name in sorted(names):
+        path = repository.guard_of(name, "masked")
+        if path and not fence["rules"][fence["masked"][path]]["by_name"]:
+            _refuse_by_rule(repository, "make a readable copy of", "masked", path)
 
 
 def _moves_folders(words: Words, need_consent: list[tuple[str, str]]) -> bool:
@@ -136,6 +156,13 @@ def _check_worktree(repository: Repository, words: Words) -> None:
     if not path.startswith(f"{home}/") or any(f"{path}/".startswith(f"{share}/") for share in shares):
         return
     _refuse(repository, f"{path} is outside the shared folders. Put the worktree in one, or in $TMPDIR.")
+
+
+def _refuse_by_rule(repository: Repository, verb: str, kind: str, path: str) -> None:
+    rule = repository.fence["rules"][repository.fence[kind][path]]
+    quoted = os.path.relpath(path, rule["share"]).replace("'", r"'\''")
+    cause = f"is {'masked' if kind == 'masked' else 'read-only'}: {rule['reason']}"
+    _refuse_file(repository, verb, path, cause, rule["remedy"].replace("\0", quoted))
 
 
 def _refuse_file(

@@ -25,7 +25,13 @@ def main(directory: str, program: str, *arguments: str) -> None:
     with open(f"{directory}/fence.json", "rb") as file:
         fence = json.load(file)
     own, rest = split(arguments)
-    os.environ.update(_view_variables([program, *own], rest, fence))
+    os.environ.update(view := _view_variables([program, *own], rest, fence))
+    if rest[:1] == ["clone"]:
+        from .changing import check_clone
+
+        check_clone([program, *own], Words(*rest), fence)
+    elif rest[:1] == ["archive"] and view:
+        _tell_stand_ins(Repository([program, *own], fence), Words(*rest))
     is_plain = not rest or rest[0] in fence["direct"] or rest[1:2] in (["-h"], ["--help"])
     if is_plain or not (repository := Repository([program, *own], fence)).is_shared:
         os.execv(program, [program, *arguments])
@@ -44,6 +50,14 @@ def main(directory: str, program: str, *arguments: str) -> None:
     from .changing import change
 
     sys.exit(change(repository, words, rest, arguments, skipped, edited))
+
+
+def _tell_stand_ins(repository: Repository, words: Words) -> None:
+    """Nobody would find them before the archive is unpacked."""
+    if repository.masked and words.action and not words.has("--remote"):
+        packed = repository.names("ls-files", "--", *words.operands[1:] + words.paths)
+        if names := sorted(packed & repository.masked.keys()):
+            say(f"git: the archive has only a stand-in for each masked file: {', '.join(names)}")
 
 
 def _without_aliases(repository: Repository, rest: list[str]) -> list[str]:

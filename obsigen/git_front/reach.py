@@ -39,6 +39,21 @@ class Reach:
         new = self.repository.names("ls-files", "-o", *unignored, "--", *paths) if adds_new else set()
         return new | self._edited_in(paths) if paths else set()
 
+    def copied(self) -> Names:
+        """What it would check out under another path."""
+        words, repository = self.words, self.repository
+        if not repository.guards_under(".", "masked"):
+            return set()
+        if words.command == "checkout-index" and words.has("--prefix --temp"):
+            return repository.names("ls-files", "--", *words.operands + words.paths or [":/"])
+        if words.command != "worktree" or words.action != "add" or len(words.operands) < 2:
+            return set()
+        # With no commit, git takes the branch that is named as the folder, if there is one.
+        start = [*words.operands[2:], os.path.basename(words.operands[1].rstrip("/")), "HEAD"]
+        commits = filter(None, map(self._branch_named, start[: 1 if words.operands[2:] else 2]))
+        listings = (repository.text("ls-tree", "-rz", "--name-only", "--full-tree", each) for each in commits)
+        return {name for listing in listings for name in listing.split("\0") if name}
+
     def untracked(self, paths: Iterable[str], *, ignored: bool = False) -> Names:
         """By the user's own ignore rules, which leave masked files in."""
         options = ["-o"] if ignored else ["-o", "--exclude-standard"]

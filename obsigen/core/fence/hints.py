@@ -8,6 +8,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 
 from obsigen.core.access.causes import NEXT_TURN, Rule, rule_remedy, share_command
 from obsigen.core.access.credentials import credential_at, home_directory
@@ -39,6 +40,8 @@ _HIDES_STATUS = re.compile(r"[|;\n]")
 _LOCAL_PACKAGES = re.compile(
     r"(?:--find-links|\b(?:pip3?|uv) [^|;&]* -f)[= ]+['\"]?((?:file://)?[~$./][^\s'\"]*)"
 )
+# These see a masked file's size, and never open it.
+_PACKS = re.compile(r"\btar +(?:-?[a-zA-Z]*[cru]|(?:[^|;&]* )?(?:-[a-zA-Z]*c[a-zA-Z]*|--create) )|\brsync ")
 _NO_PACKAGE = re.compile(r"No matching distribution|Could not find a version|No solution found")
 _SESSION = re.compile(
     r"connect to the docker|docker\.sock|your authentication agent|open display|DBUS_SESSION_BUS"
@@ -84,7 +87,7 @@ def hints_for(
         hints.append(_MASKED_IN_HISTORY)
     hint = None if git_refused else _cause(launch, policy, limits, line, exit_code, observed)
     if not (hint or hints or git_refused):
-        hint = _mask_hint(launch, policy, line, failed=bool(exit_code))
+        hint = _mask_hint(launch, policy, line, failed=bool(exit_code)) or _packing_hint(launch, policy, line)
     if hint and all(hint != _hidden_hint(place, launch) for place in opened):
         hints.append(hint)
     return [Hint(shown_name(f"Fence: {hint}")) for hint in hints]
@@ -289,6 +292,22 @@ def _mask_hint(launch: Launch, policy: FencePolicy, line: str, *, failed: bool) 
         ):
             return _hidden_hint(place, launch)
     return None
+
+
+def _packing_hint(launch: Launch, policy: FencePolicy, line: str) -> str | None:
+    if not _PACKS.search(line):
+        return None
+    named = list(_paths_in(line, launch.cwd, policy.home))
+    masked = sorted(
+        path.removeprefix(launch.share.path + "/")
+        for path, place in policy.places.items()
+        if place.access is Access.NONE
+        and place.rule
+        and holder_of(path, launch.all_shares)
+        and any(is_within(path, each) or fnmatchcase(f"{path}/", f"{each}/*") for each in named)
+    )
+    names = some_of(masked, _NAMED) if masked else None
+    return names and f"what is masked is empty in an archive or a copy, unless it was left out: {names}."
 
 
 def _paths_in(text: str, cwd: str, home: str) -> Iterator[str]:

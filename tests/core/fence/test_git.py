@@ -142,6 +142,26 @@ def test_the_users_own_change_to_a_masked_file_is_neither_lost_nor_passed_over(s
     assert_as_outside(shell, "git commit -qm one a && git switch -qc mine && git merge -q plain")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "line",
+    [
+        "git worktree add -q copy -b new",
+        "git -C src worktree add -q --detach ../copy plain",
+        "git clone -q . copy",
+        "cd /tmp && git clone -q --depth 1 file://$OLDPWD/.git $OLDPWD/copy",
+        "git checkout-index -a --prefix=copy/",
+    ],
+)
+def test_no_checkout_makes_a_readable_copy_of_a_hidden_file(shell, project, line):
+    refused = shell.run(line, hide=("src/b",))
+    assert refused.exit_code and "would make a readable copy of src/b, which is masked" in refused.stderr
+    assert "--no-hide src/b" in refused.stderr and not (project / "copy").exists()
+    plant(project, "untracked")
+    shell.ok(line, hide=("/untracked",))
+    assert (project / "copy/src/b").read_text().startswith("1\n")
+
+
 def test_a_protected_file_is_never_put_to_the_user(shell, project):
     assert "--no-protect src/" in shell.run("git switch plain", protect=("src/",)).stderr
 

@@ -69,6 +69,16 @@ def test_the_masked_files_that_a_command_opened_are_named_with_the_way_to_reveal
     assert (result["stdout"], result["notes"]) == ("canary\n" * 2, [])
 
 
+@pytest.mark.parametrize(
+    "line", ["tar czf a.tgz app", "tar --create -f a.tar a*", "cd app; tar -cf /tmp/a ."]
+)
+def test_an_archive_that_has_a_masked_file_as_empty_is_told_of(shell, folder, line):
+    plant(folder, "app/.env", "app/a", "other/b")
+    assert shell.run("tar cf b.tar other; tar xf b.tar").notes == shell.run("tar xf b.tar -C .").notes == ()
+    (note,) = shell.run(line).notes
+    assert "empty in an archive" in note and note.endswith(": app/.env.")
+
+
 def test_a_job_is_told_while_it_runs_and_another_command_is_not(device, folder):
     plant(folder, ".env")
     job = device.run("while :; do cat .env; sleep 0.05; done", background=True)["job"]

@@ -106,6 +106,15 @@ def test_short_ids_are_as_long_as_outside(project, cli, setting, length):
 
 
 @pytest.mark.slow
+def test_an_archive_names_the_files_that_it_has_only_a_stand_in_for(project, cli):
+    cli("share", project, "--ask", "outside")
+    with Device() as device:
+        assert output(device, "git archive -o all.tar HEAD").endswith("masked file: .env, hr/pay.csv\n")
+        assert output(device, "git archive --prefix p/ -o some.tar HEAD a.txt") == ""
+    assert outside(project, "tar -xOf all.tar hr/pay.csv").startswith("[kept from the agent")
+
+
+@pytest.mark.slow
 def test_an_approved_line_commits_the_real_history_and_prints_the_view(project, cli):
     cli("share", project, "--ask", "outside")
     outside(project, "git reset -q --hard; git config alias.changes 'log -p'")

@@ -15,6 +15,7 @@ import obsigen
 from obsigen.core.access.causes import Kind, Rule, rule_remedy
 from obsigen.core.access.fence_policy import Many, Place
 from obsigen.core.access.paths import holder_of, is_within
+from obsigen.core.access.rules import SECRET_NAME
 from obsigen.core.access.share import Share
 from obsigen.core.base.profiles import load_profile
 
@@ -87,12 +88,15 @@ def front_files(directory: str, terms: GitTerms) -> dict[str, str]:
         if (number := numbers.setdefault((share.path, rule), len(numbers))) == len(briefing["rules"]):
             # The front puts the file's name in place of the NUL.
             remedy = rule.kind is not Kind.AUTORUN and rule_remedy(rule, share.path, [f"{share.path}/\0"])
-            briefing["rules"].append({"reason": rule.reason, "remedy": remedy, "share": share.path})
+            facts = {"reason": rule.reason, "remedy": remedy, "by_name": rule is SECRET_NAME}
+            briefing["rules"].append({**facts, "share": share.path})
         briefing["masked" if rule.kind is Kind.HIDDEN else "held"][path] = number
     briefing["versions"] = {path: version_for_git(path) for path in briefing["masked"]}
     if terms.views:
         direct = ["--version"]
-    elif not briefing["masked"]:
+    elif briefing["masked"]:
+        direct = [name for name in direct if name != "clone"]
+    else:
         direct = [*direct, "add", "commit"]
     starter = _STARTER.format(
         own=shlex.quote(f"{directory}/bin"),
