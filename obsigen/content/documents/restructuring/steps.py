@@ -44,9 +44,7 @@ def edit_workbook(job: EditCells, data: bytes, *, use_libreoffice: bool = True) 
             reply.say(_STEPS.get(step.op, insert)(draft := Draft(book), step))
             book = _settled(draft, notes, reply, use_libreoffice)
         except Fault as fault:
-            is_alone = len(job.steps) == 1 and not job.edits
-            which = "" if is_alone else f" That was step {number}, {step.op}; no step was kept."
-            raise Fault(f"{fault}{which}", fault.code) from None
+            raise Fault(f"{fault}{_which_step(job, number)}", fault.code) from None
     if job.edits:
         writing.write(draft := Draft(book), job.edits)
         lines.join_written_lines(draft)
@@ -56,6 +54,16 @@ def edit_workbook(job: EditCells, data: bytes, *, use_libreoffice: bool = True) 
     saved = book.package.data
     intended = intended_change(data, saved) if deletes else {}
     return Written(notes, shortened(reply.lines()), intended=dict(intended)), saved
+
+
+def _which_step(job: EditCells, number: int) -> str:
+    if len(job.steps) == 1 and not job.edits:
+        return ""
+    after = " Addresses are those after the earlier steps." if number > 1 else ""
+    before = (
+        " Steps are done before `cells`, so one that needs those takes a second call." if job.edits else ""
+    )
+    return f" That was step {number}, {job.steps[number - 1].op}; no step was kept.{after}{before}"
 
 
 def open_workbook(data: bytes, *, changes_sheets: bool) -> Workbook:
