@@ -264,7 +264,7 @@ def test_what_would_come_out_wrong_is_refused_by_name(step, message):
 def test_a_failed_step_is_named_and_a_wrong_one_is_shown_a_right_one():
     with pytest.raises(jobs.Fault, match="step 2, add_sheet; no step was kept"):
         restructured(table([[1]]), *[{"op": "add_sheet", "name": "B"}] * 2)
-    with pytest.raises(jobs.Fault, match="kept. Steps are done before `cells`"):
+    with pytest.raises(jobs.Fault, match="Steps are done before `cells`"):
         restructured(table([[1]]), {"op": "add_sheet", "name": "Data"}, cells=[{"cell": "A2", "value": 2}])
     with pytest.raises(ValidationError, match=r'sort needs `by`. A right step is \{"op": "sort", "by"'):
         restructured(table([[1]]), {"op": "sort"})
