@@ -43,6 +43,11 @@ def test_one_file_is_taken_out_and_is_the_users_from_then_on(folder, device, cli
         ("mv a d/x", "S/d/x", {"a": "1", "d/x": "2", "d/y": "3"}),
         ("mv d e", "S/e/x", {"a": "1", "d/x": "2", "e/y": "3"}),
         ("mv d e", "S/d/", {"a": "1", "d/x": "2", "d/y": "3"}),
+        ("mv a b; sed -i s/1/4/ b", "S/b", {"a": "1", "d/x": "2", "d/y": "3"}),
+        ("echo 4 >> a; mv a b; mv b c", "S/a", {"a": "1", "d/x": "2", "d/y": "3"}),
+        ("mv d e; sed -i s/^/4/ e/x e/y; rm a", "S/e", {"d/x": "2", "d/y": "3"}),
+        ("mkdir n; mv a n; mv n m; echo 4 >> m/a", "S/m", {"a": "1", "d/x": "2", "d/y": "3"}),
+        ("rm a; echo 4 > t; mv t b", "S/b", {"d/x": "2", "d/y": "3"}),
         ("rm -r a d", "S\\d\\y", {"d/y": "3"}),
         ("mv d/x x; rm -r d; echo 4 > d", "S/x", {"a": "1", "d/x": "2"}),
         ("mv a b; mkdir a; mv b a/in; echo 4 > a/new", "S/a/in", {"a": "1", "d/x": "2", "d/y": "3"}),
@@ -59,6 +64,16 @@ def test_companions_go_back_too_and_the_rest_can_follow(folder, device, command,
     assert not (folder / "n").exists()
     assert not undo_turn(None).conflicts and tree(folder) == before
     assert not redo_turn().conflicts and tree(folder) == after
+
+
+def test_a_file_that_the_tools_moved_and_edited_goes_back_to_its_old_name(folder, either):
+    plant(folder, {"a": "old"})
+    either.call("move_path", source="S/a", destination="S/b")
+    either.call("edit_file", path="S/b", edits=[{"old": "old", "new": "new"}])
+    either.call("write_file", path="S/other", content="")
+    either.call("end_turn")
+    undo_turn(None, paths=["S/b"])
+    assert tree(folder) == {"a": "old", "other": ""}
 
 
 def test_a_repositorys_history_goes_back_whole(folder, device):

@@ -77,6 +77,7 @@ class Capture:
         self._add_with_parents(source, only_moves=True)
         if destination:
             self._add_with_parents(destination)
+            self._note_origin(source, destination)
         if self._tree.glance(source).kind == "directory":
             inside = [inner for inner, _ in self._tree.beneath(source)]
             for inner in inside:
@@ -86,7 +87,15 @@ class Capture:
                     self._add(inner, only_moves=True)
             known = ABSENT if destination and not self._tree.glance(destination).exists else None
             for inner in inside if destination else ():
-                self._add(f"{destination}{inner[len(source) :]}", known=known)
+                self._add(moved := f"{destination}{inner[len(source) :]}", known=known)
+                self._note_origin(inner, moved)
+
+    def _note_origin(self, source: str, destination: str) -> None:
+        """Once a moved file has been edited, nothing else tells where it came from."""
+        record = self._recorder.record
+        is_old = (entry := record.entries.get(source)) is None or entry.original.exists
+        if origin := record.origins.get(source) or (source if is_old else None):
+            self.rows.append(("moved", destination, origin))
 
     def on_one_device(self, source: str, destination: str) -> bool:
         while destination and not (holder := self._tree.glance(destination)).exists:

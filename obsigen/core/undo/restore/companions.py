@@ -66,6 +66,8 @@ def _ties(record: TurnRecord, path: str, sources: dict[str, str]) -> Iterator[tu
     files = [state for state in (entry.before, entry.after) if state and state.kind == "file"]
     yield from (("file", state.version) for state in files)
     yield "rename", sources.get(path, path)
+    if entry.changed and (origin := record.origins.get(path)):
+        yield "rename", origin
     if files and entry.changed:
         yield "database", database_of(path)
     if repository := record.repository_at(path):

@@ -39,7 +39,9 @@ _ROWS_WITH_ORDER = ("turn", "changing", "status", "snapshot")
 _ROWS_OF_CHANGES = ("changing", "snapshot", "before", "again", "earlier", "after")
 _LOCK_WAIT_S = 30.0
 _ROWS_WITH_STATES = ("before", "after", "again", "earlier", "step", "touched")
-_ABOUT_PATHS = tuple(f'["{kind}"'.encode() for kind in (*_ROWS_WITH_STATES, "copied", "taken out", "spans"))
+_ABOUT_PATHS = tuple(
+    f'["{kind}"'.encode() for kind in (*_ROWS_WITH_STATES, "copied", "moved", "taken out", "spans")
+)
 _JSON_TEXT = rb'"[^"\\]*(?:\\.[^"\\]*)*"'
 _PATH_ROW = re.compile(rb".{9}(?:%b),(%b)" % (b"|".join(map(re.escape, _ABOUT_PATHS)), _JSON_TEXT))
 _WORTH_COMPACTING = 1000

@@ -101,6 +101,8 @@ class TurnRecord:
     """By root."""
     entries: dict[str, PathRecord] = field(default_factory=dict)
     """By absolute path under a root."""
+    origins: dict[str, str] = field(default_factory=dict)
+    """For a path to which the turn moved something that it had found: where that was."""
     snapshots: dict[str, tuple[str, str, int, int]] = field(default_factory=dict)
     """Root, index, its length and the order, for each snapshot that has yet to be compared."""
     status: Status = "done"
@@ -192,6 +194,8 @@ class TurnRecord:
                 self._backdate(path, PathRecord(before, self.entries[path].after, *first))
             case "spans", path, *spans:
                 self._replace_spans(path, spans)
+            case "moved", path, origin:
+                self.origins[path] = origin
             case "copied", path, sha256, version:
                 self.entries[path].note_copy(sha256, tuple(version))
             case ("order" | "as of") as kind, order:
