@@ -47,6 +47,7 @@ def test_one_file_is_taken_out_and_is_the_users_from_then_on(folder, device, cli
         ("echo 4 >> a; mv a b; mv b c", "S/a", {"a": "1", "d/x": "2", "d/y": "3"}),
         ("mv d e; sed -i s/^/4/ e/x e/y; rm a", "S/e", {"d/x": "2", "d/y": "3"}),
         ("mkdir n; mv a n; mv n m; echo 4 >> m/a", "S/m", {"a": "1", "d/x": "2", "d/y": "3"}),
+        ("mv d e; mv a e/", "S/e/a", {"a": "1", "e/x": "2", "e/y": "3"}),
         ("rm a; echo 4 > t; mv t b", "S/b", {"d/x": "2", "d/y": "3"}),
         ("rm -r a d", "S\\d\\y", {"d/y": "3"}),
         ("mv d/x x; rm -r d; echo 4 > d", "S/x", {"a": "1", "d/x": "2"}),
@@ -61,6 +62,7 @@ def test_companions_go_back_too_and_the_rest_can_follow(folder, device, command,
     after = tree(folder)
     report = undo_turn(None, paths=[path])
     assert (tree(folder), report.conflicts, report.kept) == (expected | {"other": ""}, [], [])
+    assert not [path for path in folder.iterdir() if path.is_dir() and not any(path.iterdir())]
     assert not (folder / "n").exists()
     assert not undo_turn(None).conflicts and tree(folder) == before
     assert not redo_turn().conflicts and tree(folder) == after

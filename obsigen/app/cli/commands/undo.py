@@ -194,4 +194,4 @@ def _print_advice(report: UndoReport, paths: Sequence[str], *, dry_run: bool) ->
     elif report.reasons and not dry_run:
         say(f"To try those again: {again}")
     elif report.action == "undo" and not dry_run:
-        say(styled("`obsigen-runtime redo` reverses this.", "dim"))
+        say(styled("`obsigen-runtime redo` brings back all that is undone of this turn.", "dim"))

@@ -77,6 +77,9 @@ class Capture:
         self._add_with_parents(source, only_moves=True)
         if destination:
             self._add_with_parents(destination)
+        # `mv a folder/` first tries, in vain, to take the folder's own place.
+        may_land = destination and self._tree.glance(destination).kind != "directory"
+        if destination and may_land:
             self._note_origin(source, destination)
         if self._tree.glance(source).kind == "directory":
             inside = [inner for inner, _ in self._tree.beneath(source)]
@@ -88,7 +91,8 @@ class Capture:
             known = ABSENT if destination and not self._tree.glance(destination).exists else None
             for inner in inside if destination else ():
                 self._add(moved := f"{destination}{inner[len(source) :]}", known=known)
-                self._note_origin(inner, moved)
+                if may_land:
+                    self._note_origin(inner, moved)
 
     def _note_origin(self, source: str, destination: str) -> None:
         """Once a moved file has been edited, nothing else tells where it came from."""
