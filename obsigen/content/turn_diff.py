@@ -136,6 +136,7 @@ def losses(turn: StoredTurn, changes: Iterable[Change] | None = None) -> list[Lo
     rewritten = list(
         filter(_is_rewritten_office_file, (successors.get(change, change) for change in changes))
     )
+    rewritten = _without_swapped(turn, rewritten) if rewritten else []
     found = {change: parts for change in rewritten if (parts := _remembered.get(change)) is not None}
     for batch in _batches(turn, [change for change in rewritten if change not in found]):
         found |= _counted(turn, batch)
@@ -146,6 +147,19 @@ def losses(turn: StoredTurn, changes: Iterable[Change] | None = None) -> list[Lo
         Loss(change.path.shown, [*parts[:-1], parts[-1] + _compared_with(change)])
         for change in rewritten
         if (parts := found.get(change, _UNCHECKED))
+    ]
+
+
+def _without_swapped(turn: StoredTurn, changes: list[Change]) -> list[Change]:
+    """Nothing is lost where one file has moved on whole, and another has moved into its place."""
+    entries = turn.record.entries.values()
+    found = {entry.before.version for entry in entries}
+    left = {entry.after.version for entry in entries if entry.after}
+    return [
+        change
+        for change in changes
+        if change.before.version == change.after.version
+        or not (change.before.version in left and change.after.version in found)
     ]
 
 

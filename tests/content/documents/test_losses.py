@@ -169,6 +169,17 @@ def test_a_file_that_office_has_open_is_changed_only_with_consent(device, folder
 
 
 @pytest.mark.slow
+def test_two_files_that_swap_names_lose_nothing_but_one_that_is_replaced_does(folder, cli):
+    cli("share", folder, "--ask", "outside")
+    for name, data in {"a.xlsx": RICH, "b.xlsx": PLAIN}.items():
+        (folder / name).write_bytes(data)
+    with Device(arguments=["--agent"]) as device:
+        swap = "mv a.xlsx t; mv b.xlsx a.xlsx; mv t b.xlsx"
+        assert "lost" not in device.text("run_command", folder="S", command=swap) + device.text("end_turn")
+        assert "S/b.xlsx lost" in device.text("run_command", folder="S", command="mv a.xlsx b.xlsx")
+
+
+@pytest.mark.slow
 def test_a_loss_is_seen_in_a_file_that_was_renamed_and_then_changed(folder, cli):
     cli("share", folder, "--ask", "outside")
     for name, data in {"cost.xlsx": RICH, "sales.xlsx": RICH, "plain.xlsx": PLAIN}.items():
