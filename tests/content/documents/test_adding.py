@@ -77,6 +77,12 @@ def test_an_item_and_a_row_look_like_their_neighbours(policy):
     assert [cell.text for cell in cells] == ["Rust", "90"] and cells[0].paragraphs[0].runs[0].italic
 
 
+def test_only_replaced_text_counts_as_a_replacement(policy, deck):
+    item = {"after": "Keys", "markdown": "- Cards"}
+    assert revised(policy, {"old": "Leak", "new": "Fire"}, item)[0].replacements == 1
+    assert revised(deck, {"old": "Agenda", "new": "Plan"}, {"delete_slide": 2})[0].replacements == 1
+
+
 def test_a_comment_lies_on_its_words(policy):
     after = revised(policy, {"old": "30 days", "comment": "Why not 45?"})[1]
     assert [(one.author, one.text) for one in docx.Document(io.BytesIO(after)).comments] == [

@@ -25,7 +25,7 @@ class Deck:
         self._root = parts.parse(self._main)
 
     def apply(self, edit: SlideEdit) -> int:
-        """Gives the number of changes, as `Text.apply` does."""
+        """Gives the number of replacements, as `Text.apply` does."""
         match edit:
             case NewSlides():
                 self._add(edit.after, edit.markdown)
@@ -33,7 +33,7 @@ class Deck:
                 self._delete(edit.slide)
             case ChartRows():
                 self.notes += set_chart_rows(self._parts, self._chart(edit), edit.rows)
-        return 1
+        return 0
 
     def _slide(self, number: int, argument: str) -> str:
         slides = slide_parts(self._parts)

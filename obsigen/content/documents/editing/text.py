@@ -64,8 +64,11 @@ class Text:
         self._labels: dict[str, dict[str, str]] = defaultdict(dict)
 
     def apply(self, edit: TextEdit | Insertion | NewRow | Comment) -> int:
-        """Gives the number of places that it changed."""
-        return self._replace(edit) if isinstance(edit, TextEdit) else self._add(edit)
+        """Gives the number of replacements."""
+        if isinstance(edit, TextEdit):
+            return self._replace(edit)
+        self._add(edit)
+        return 0
 
     def _replace(self, edit: TextEdit) -> int:
         old, new = map(_with_plain_line_ends, (edit.old, edit.new))
@@ -94,7 +97,7 @@ class Text:
             check_none_bared(tokens, _tokens([Story(place.holder) for place in self._places]))
         return found.amount
 
-    def _add(self, edit: Insertion | NewRow | Comment) -> int:
+    def _add(self, edit: Insertion | NewRow | Comment) -> None:
         argument, typed = ("old", edit.old) if isinstance(edit, Comment) else ("after", edit.after)
         typed = _with_plain_line_ends(typed).strip("\n")
         if not typed.strip():
@@ -116,7 +119,6 @@ class Text:
             self._edited.add(part)
         if tokens:
             check_none_bared(tokens, self._tokens_as_read())
-        return 1
 
     def _insert(
         self, match: Match, paragraph: Node, markdown: str, leads: dict[Node, markup.Lead], *, is_row: bool
