@@ -171,6 +171,18 @@ def test_so_does_a_folder_with_a_script_that_a_hook_runs(answered, project, line
 
 
 @pytest.mark.slow
+def test_running_a_script_that_a_hook_runs_asks_nothing_and_unlocks_nothing(answered, project):
+    put(project, {".husky/pre-commit": "./check.sh\n", "check.sh": "#!/bin/sh\necho ran; eval $1\n"})
+    (project / "check.sh").chmod(0o755)
+    shell(project, "git config core.hooksPath .husky/_")
+    for line in ("./check.sh", "sh -e check.sh", "cd .husky && timeout 9 bash ../check.sh"):
+        assert answered(line)[0]["stdout"] == "ran\n"
+    question, result = answered("./check.sh 'echo 2 >>$0'", "skip")
+    assert "check.sh" in question and result["exit_code"]
+    assert (project / "check.sh").read_text().endswith("$1\n")
+
+
+@pytest.mark.slow
 def test_checking_all_files_asks_once_though_the_hooks_open_each_for_writing(answered, project):
     put(project, {"bin/pre-commit": "#!/bin/sh\nfor f in $(git ls-files); do : <> $f; done\n"})
     (project / "bin/pre-commit").chmod(0o755)

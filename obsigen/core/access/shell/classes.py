@@ -175,7 +175,7 @@ class _Breakdown:
         spellings = (*outer, Spelling(words))
         directory, name = posixpath.split(words[0].text)
         if not words[0].literal or directory not in _SYSTEM_DIRECTORIES:
-            self.parts.append(Part(Risk.EXECUTE, spellings, words))
+            self.parts.append(Part(Risk.EXECUTE, spellings, self._without_script(words)))
         if not words[0].literal:
             return
         self.programs.append(name)
@@ -226,9 +226,16 @@ class _Breakdown:
         autorun = risk > Risk.READ and program.changes_autorun and not settings
         unknown_directory = name == "cd" and not self._follow(rest)
         only_read_only = program.only_read_only or unknown_directory
-        self.parts.append(Part(risk, spellings, rest, only_read_only, autorun, settings))
+        files = self._without_script(rest) if name in tables().interpreters else rest
+        self.parts.append(Part(risk, spellings, files, only_read_only, autorun, settings))
         if risk > Risk.READ:
             self._note_outsider(texts)
+
+    def _without_script(self, words: tuple[Word, ...]) -> tuple[Word, ...]:
+        """The first that is no option is only read. As a target, a hook's script would ask to be changed."""
+        at = next((at for at, word in enumerate(words) if not word.text.startswith("-")), len(words))
+        self.parts.append(Part(Risk.READ, files=words[at : at + 1]))
+        return words[:at] + words[at + 1 :]
 
     def _follow(self, arguments: Sequence[Word]) -> bool:
         """Notes where `cd` goes, if that can be told."""

@@ -79,6 +79,7 @@ class Tables:
     wrappers: Mapping[str, Options]
     subcommands: Mapping[str, Options]
     shells: frozenset[str]
+    interpreters: frozenset[str]
     harmless_variables: re.Pattern[str]
 
 
@@ -92,6 +93,7 @@ def tables() -> Tables:
         wrappers={name: Options(**row) for name, row in _rows(wrappers["wrapper"])},
         subcommands={name: Options(**row) for name, row in _rows(wrappers["subcommands"])},
         shells=frozenset(wrappers["shells"]),
+        interpreters=frozenset(wrappers["interpreters"]),
         harmless_variables=re.compile(wrappers["harmless_variables"]),
     )
 
