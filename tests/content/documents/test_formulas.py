@@ -86,6 +86,7 @@ def test_the_engine_agrees_with_libreoffice_on_thousands_of_formulas(libreoffice
         ([5551234567], 'TEXT(A1,"(000) 000-0000")', "(555) 123-4567"),
         ([1, 2, 3], "MAX(IF(A:A<3,A:A*2))", 4),
         (["łódź"], "UPPER(A1)&1/3", "ŁÓDŹ0.333333333333333"),
+        ([10, 30, 20], "SUM(A1,,A2:A3,)", 60),
         # Excel's documentation gives these, since LibreOffice 7.4 lacks the functions.
         ([10, 30, 20], "XLOOKUP(25,A1:A3,A1:A3,,-1)+XMATCH(25,A1:A3,1)", 22),
         (["a", "b"], 'XLOOKUP("c",A1:A2,A1:A2,"none")', "none"),

@@ -64,7 +64,7 @@ _FROM_TOOLPAK = {
 }
 # The programs often differ on these, and only their arguments tell whether they do.
 _DELICATE = {"DATEDIF", "HLOOKUP", "LOOKUP", "MATCH", "RANK", "RANK.EQ", "VLOOKUP", "WEEKNUM", "YEARFRAC"}
-_GAP_IS_ZERO = {"FV", "HLOOKUP", "INDEX", "MATCH", "NPER", "PMT", "PV", "VLOOKUP"}
+_GAP_IS_ZERO = {"FV", "HLOOKUP", "INDEX", "MATCH", "NPER", "PMT", "PV", "SUM", "VLOOKUP"}
 _MANY = (Range, Array, Ranges)
 SPECIAL = CHOOSING | {"ANCHORARRAY", "COLUMN", "INDIRECT", "LET", "ROW", "SINGLE"}
 """The functions that are computed here, since they decide what is worked out or depend on their cell."""
@@ -270,6 +270,8 @@ class _Evaluation:
         if call.name == "INDEX" and mode is Mode.PLAIN and isinstance(given[0], Array):
             undisputed(_is_array_anywhere(call.arguments[0]))  # only Excel works on each cell there
         omitted = [index for index, argument in enumerate(call.arguments) if argument == _OMITTED]
+        if omitted and call.name == "SUM":  # clicking on the cells to add often leaves a last comma
+            given = [0.0 if index in omitted else each for index, each in enumerate(given)]
         if not (signature.is_recent or call.name == "OFFSET"):  # the older ones take a gap for 0
             undisputed(not omitted or call.name in _GAP_IS_ZERO)
             omitted = []
