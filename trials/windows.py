@@ -183,14 +183,14 @@ class Day:
 def portable_tests(computer: Computer) -> int:
     """`portable.txt` leaves out those that need the fence, links, or a program such as git or LibreOffice."""
     pytest = (*computer.python, "-X", "utf8", "-m", "pytest", "-q", "-p", "no:cacheprovider", "-n", "2")
+    # The checkout may be another user's, and on Windows `tempfile` tries such a folder without end.
+    environment = computer.environment | {"HYPOTHESIS_STORAGE_DIRECTORY": "C:/hypothesis"}
     failures = 0
     for chosen in (
         ["tests/windows", "tests/core/undo/test_letter_case.py"],
         ["--quick", "@tests/windows/portable.txt"],
     ):
-        done = subprocess.run(
-            [*pytest, *chosen], cwd=_ROOT, env=computer.environment, input=b"", capture_output=True
-        )
+        done = subprocess.run([*pytest, *chosen], cwd=_ROOT, env=environment, input=b"", capture_output=True)
         print(done.stdout.decode(errors="replace"), flush=True)
         failures += bool(done.returncode)
     return failures
