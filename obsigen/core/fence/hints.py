@@ -306,8 +306,10 @@ def _packing_hint(launch: Launch, policy: FencePolicy, line: str) -> str | None:
         and holder_of(path, launch.all_shares)
         and any(is_within(path, each) or fnmatchcase(f"{path}/", f"{each}/*") for each in named)
     )
-    names = some_of(masked, _NAMED) if masked else None
-    return names and f"what is masked is empty in an archive or a copy, unless it was left out: {names}."
+    if not masked:
+        return None
+    names = some_of(masked, _NAMED)
+    return f"what is masked is empty in an archive or a copy, unless it was left out: {names}."
 
 
 def _paths_in(text: str, cwd: str, home: str) -> Iterator[str]:

@@ -75,12 +75,14 @@ class Capture:
     def move(self, source: str, destination: str | None) -> None:
         """With no destination, the move leaves the shares."""
         self._add_with_parents(source, only_moves=True)
+        known, may_land = None, False
         if destination:
             self._add_with_parents(destination)
-        # `mv a folder/` first tries, in vain, to take the folder's own place.
-        may_land = destination and self._tree.glance(destination).kind != "directory"
-        if destination and may_land:
-            self._note_origin(source, destination)
+            there = self._tree.glance(destination)
+            known = None if there.exists else ABSENT
+            # `mv a folder/` first tries, in vain, to take the folder's own place.
+            if may_land := there.kind != "directory":
+                self._note_origin(source, destination)
         if self._tree.glance(source).kind == "directory":
             inside = [inner for inner, _ in self._tree.beneath(source)]
             for inner in inside:
@@ -88,7 +90,6 @@ class Capture:
                     self.paths[inner] = None
                 else:
                     self._add(inner, only_moves=True)
-            known = ABSENT if destination and not self._tree.glance(destination).exists else None
             for inner in inside if destination else ():
                 self._add(moved := f"{destination}{inner[len(source) :]}", known=known)
                 if may_land:
